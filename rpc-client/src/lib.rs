@@ -1,0 +1,1 @@
+//! The client of sqs-rpc: typed request-response calls over Amazon SQS

@@ -1,0 +1,1 @@
+//! The server of sqs-rpc: typed request-response calls over Amazon SQS

@@ -1,0 +1,1 @@
+//! Scenarios across the sqs-rpc crates, and the runnable examples
