@@ -1,0 +1,87 @@
+//! What surrounds every action: where the request came from, counting, and injected faults.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::Action;
+use crate::engine::{Engine, LiveQueue};
+use crate::error::{Code, Error, Result, required};
+use crate::model::name::QueueName;
+use crate::model::settings::Changes;
+use crate::model::tags::Tags;
+
+/// One request's view of the broker.
+pub(crate) struct Call<'a> {
+    pub(crate) engine: &'a Arc<Engine>,
+    /// The scheme and host with which queue URLs start.
+    pub(crate) origin: &'a str,
+    /// The request's `X-Amzn-Trace-Id` header.
+    pub(crate) trace_header: Option<&'a str>,
+    /// Ends long polls early, when the listener closes.
+    pub(crate) closing: Option<&'a CancellationToken>,
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn in_process(engine: &'a Arc<Engine>) -> Self {
+        Self { engine, origin: engine.default_origin(), trace_header: None, closing: None }
+    }
+
+    pub(crate) async fn perform<A: Action>(&self, request: A) -> Result<A::Output> {
+        let Engine { dice, stats, .. } = &**self.engine;
+        self.engine.keep_time();
+        stats.count_request(A::NAME);
+
+        let each_way = dice.latency() / 2;
+        lag(each_way).await;
+        let result = if dice.strikes(|faults| faults.throttling) {
+            Err(Code::RequestThrottled.error("Request is throttled."))
+        } else if dice.strikes(|faults| faults.server_errors) {
+            Err(Error::injected())
+        } else {
+            request.run(self).await
+        };
+        lag(each_way).await;
+        if dice.strikes(|faults| faults.lost_responses) {
+            return Err(Code::ResponseLost.error("The connection closed before the response."));
+        }
+        result
+    }
+
+    pub(super) fn url(&self, queue: &LiveQueue) -> String {
+        self.engine.account.url(self.origin, &queue.name)
+    }
+
+    fn name_in<'u>(&self, url: Option<&'u str>) -> Result<&'u str> {
+        self.engine.account.name_in_url(required(url, "QueueUrl")?, self.origin)
+    }
+
+    /// The queue that a `QueueUrl` names.
+    pub(super) fn queue(&self, url: Option<&str>) -> Result<Arc<LiveQueue>> {
+        self.engine.find(self.name_in(url)?).ok_or_else(Error::no_such_queue)
+    }
+
+    /// Like [`queue`](Self::queue), for the actions that `--auto-create` covers.
+    pub(super) fn queue_in_use(&self, url: Option<&str>) -> Result<Arc<LiveQueue>> {
+        self.find_or_auto_create(self.name_in(url)?)
+    }
+
+    pub(super) fn find_or_auto_create(&self, name: &str) -> Result<Arc<LiveQueue>> {
+        if let Some(queue) = self.engine.find(name) {
+            return Ok(queue);
+        }
+        let name = QueueName::parse(name).filter(|_| self.engine.auto_create);
+        let name = name.ok_or_else(Error::no_such_queue)?;
+        match self.engine.create(name, &Changes::default(), Tags::new()) {
+            Err(error) if error.code == Code::QueueDeletedRecently => Err(Error::no_such_queue()),
+            other => other,
+        }
+    }
+}
+
+async fn lag(span: Duration) {
+    if !span.is_zero() {
+        tokio::time::sleep(span).await;
+    }
+}

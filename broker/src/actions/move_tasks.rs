@@ -1,0 +1,194 @@
+//! Starting, listing and cancelling the tasks that empty a dead-letter queue.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Action, Call, in_range};
+use crate::engine::LiveQueue;
+use crate::error::{Code, Error, Result, required};
+use crate::model::account::is_queue_arn;
+use crate::queue::{MoveTask, TaskStatus};
+
+/// What a `TaskHandle` is the base64 of.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Handle {
+    task_id: String,
+    source_arn: String,
+}
+
+fn handle_of(task: Uuid, source_arn: &str) -> String {
+    let handle = Handle { task_id: task.to_string(), source_arn: source_arn.to_owned() };
+    BASE64_STANDARD.encode(serde_json::to_vec(&handle).unwrap_or_default())
+}
+
+fn queue_at(arn: &str, parameter: &str, call: &Call<'_>) -> Result<Arc<LiveQueue>> {
+    if !is_queue_arn(arn) {
+        return Err(Error::invalid_value(parameter, arn, "Must be the ARN of a queue."));
+    }
+    call.engine.account.name_in_arn(arn).and_then(|name| call.engine.find(name)).ok_or_else(|| {
+        Code::ResourceNotFound.error(format!(
+            "The resource that you specified for the {parameter} parameter doesn't exist."
+        ))
+    })
+}
+
+/// The source queue, with its task brought up to the present, as a test with a manual clock expects.
+fn source_at(arn: &str, call: &Call<'_>) -> Result<Arc<LiveQueue>> {
+    queue_at(arn, "SourceArn", call).inspect(|source| call.engine.run_move_task(source))
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct StartMessageMoveTask {
+    source_arn: Option<String>,
+    destination_arn: Option<String>,
+    max_number_of_messages_per_second: Option<i64>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct Started {
+    task_handle: String,
+}
+
+impl Action for StartMessageMoveTask {
+    type Output = Started;
+
+    async fn run(self, call: &Call<'_>) -> Result<Started> {
+        let source_arn = required(self.source_arn, "SourceArn")?;
+        let source = source_at(&source_arn, call)?;
+        let destination = (self.destination_arn.filter(|arn| !arn.is_empty()))
+            .map(|arn| queue_at(&arn, "DestinationArn", call).map(|queue| queue.name.clone()))
+            .transpose()?;
+        let per_second = in_range(self.max_number_of_messages_per_second, 1..=500, |_| {
+            Error::invalid(
+                "Value for parameter MaxNumberOfMessagesPerSecond is invalid. Reason: You must \
+                 enter a number that's between 1 and 500.",
+            )
+        })?;
+        if call.engine.sources_of(&source.name, "").next().is_none() {
+            return Err(Error::invalid("Source queue must be configured as a Dead Letter Queue."));
+        }
+        if destination.as_ref().is_some_and(|name| name.is_fifo() != source.name.is_fifo()) {
+            return Err(Error::invalid(
+                "The source queue and destination queue must be of the same queue type.",
+            ));
+        }
+        let task = (call.engine)
+            .with_tasks(&source, |queue, now| queue.start_move_task(destination, per_second, now))?
+            .ok_or_else(|| {
+                Error::invalid(
+                    "There is already a task running. Only one active task is allowed for a \
+                     source queue arn at a given time.",
+                )
+            })?;
+        Ok(Started { task_handle: handle_of(task, &source_arn) })
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct ListMessageMoveTasks {
+    source_arn: Option<String>,
+    max_results: Option<i64>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct TaskList {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    results: Vec<ShownTask>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct ShownTask {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task_handle: Option<String>,
+    status: &'static str,
+    source_arn: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    destination_arn: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_number_of_messages_per_second: Option<u32>,
+    approximate_number_of_messages_moved: u64,
+    approximate_number_of_messages_to_move: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure_reason: Option<&'static str>,
+    started_timestamp: u64,
+}
+
+impl Action for ListMessageMoveTasks {
+    type Output = TaskList;
+
+    async fn run(self, call: &Call<'_>) -> Result<TaskList> {
+        let source_arn = required(self.source_arn, "SourceArn")?;
+        let source = source_at(&source_arn, call)?;
+        let most = in_range(self.max_results, 1..=10, |value| {
+            Error::invalid_value("MaxResults", value, "Must be between 1 and 10, if provided.")
+        })?;
+        call.engine.with(&source, |queue, _| {
+            let newest = queue.move_tasks().iter().take(most.unwrap_or(1) as usize);
+            TaskList { results: newest.map(|task| show(task, &source_arn, call)).collect() }
+        })
+    }
+}
+
+fn show(task: &MoveTask, source_arn: &str, call: &Call<'_>) -> ShownTask {
+    let (status, failure_reason) = match task.status {
+        TaskStatus::Running => ("RUNNING", None),
+        TaskStatus::Completed => ("COMPLETED", None),
+        TaskStatus::Cancelled => ("CANCELLED", None),
+        TaskStatus::DestinationGone => ("FAILED", Some(Code::QueueDoesNotExist.wire().legacy)),
+        TaskStatus::SourceUnknown => ("FAILED", Some("CouldNotDetermineMessageSource")),
+        TaskStatus::OutOfTime => ("FAILED", Some("TaskTimedOut")),
+    };
+    ShownTask {
+        task_handle: (task.status == TaskStatus::Running).then(|| handle_of(task.id, source_arn)),
+        status,
+        source_arn: source_arn.to_owned(),
+        destination_arn: task.destination.as_ref().map(|name| call.engine.account.arn(name)),
+        max_number_of_messages_per_second: task.per_second,
+        approximate_number_of_messages_moved: task.moved,
+        approximate_number_of_messages_to_move: task.to_move,
+        failure_reason,
+        started_timestamp: task.started_at.0,
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct CancelMessageMoveTask {
+    task_handle: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct Cancelled {
+    approximate_number_of_messages_moved: u64,
+}
+
+impl Action for CancelMessageMoveTask {
+    type Output = Cancelled;
+
+    async fn run(self, call: &Call<'_>) -> Result<Cancelled> {
+        let Handle { task_id, source_arn } =
+            (BASE64_STANDARD.decode(required(self.task_handle, "TaskHandle")?).ok())
+                .and_then(|json| serde_json::from_slice(&json).ok())
+                .ok_or_else(|| Error::invalid("Value for parameter TaskHandle is invalid."))?;
+        call.engine.with_tasks(&source_at(&source_arn, call)?, |queue, _| {
+            let task = (queue.move_tasks().iter().find(|task| task.id.to_string() == task_id))
+                .ok_or_else(|| Code::ResourceNotFound.error("Task does not exist."))?;
+            if task.status != TaskStatus::Running {
+                return Err(Error::invalid("Only active tasks can be cancelled."));
+            }
+            let approximate_number_of_messages_moved = task.moved;
+            queue.end_move_task(TaskStatus::Cancelled);
+            Ok(Cancelled { approximate_number_of_messages_moved })
+        })?
+    }
+}

@@ -1,0 +1,84 @@
+//! `AddPermission` and `RemovePermission`, which edit the `Policy` attribute.
+
+use serde::Deserialize;
+
+use super::collections::{List, items, not_empty};
+use super::{Action, ActionName, Call};
+use crate::error::{Error, Result, required};
+use crate::model::name::is_identifier;
+use crate::model::policy::{Grant, Policy};
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct AddPermission {
+    queue_url: Option<String>,
+    label: Option<String>,
+    #[serde(rename = "AWSAccountIds")]
+    accounts: Option<List<String>>,
+    actions: Option<List<String>>,
+}
+
+impl Action for AddPermission {
+    type Output = ();
+
+    async fn run(self, call: &Call<'_>) -> Result<()> {
+        required(self.queue_url.as_ref(), "QueueUrl")?;
+        let label = required(self.label, "Label")?;
+        let accounts = not_empty(items(self.accounts), "AWSAccountIds")?;
+        let actions = not_empty(items(self.actions), "Actions")?;
+        let queue = call.queue(self.queue_url.as_deref())?;
+
+        if !is_identifier(&label) {
+            let reason = "Can only include alphanumeric characters, hyphens, or underscores. \
+                          1 to 80 in length.";
+            return Err(Error::invalid_value("Label", label, reason));
+        }
+        let is_account = |id: &str| id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_digit());
+        if let Some(id) = accounts.iter().find(|id| !is_account(id)) {
+            return Err(Error::invalid_value(
+                "AWSAccountIds",
+                id,
+                "Must be a 12-digit account id.",
+            ));
+        }
+        if let Some(action) = actions.iter().find(|it| *it != "*" && ActionName::parse(it).is_err())
+        {
+            return Err(Error::invalid_value(
+                "ActionName",
+                format_args!("SQS:{action}"),
+                "Please refer to the appropriate WSDL for a list of valid actions.",
+            ));
+        }
+
+        let grant = Grant { label: &label, accounts: &accounts, actions: &actions };
+        let arn = call.engine.account.arn(&queue.name);
+        call.engine.redefine(&queue, |definition, now| {
+            let policy = &mut definition.settings.policy;
+            *policy = Some(Policy::with_grant(policy.as_ref(), &arn, &grant)?);
+            definition.modified_at = now;
+            Ok(())
+        })
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct RemovePermission {
+    queue_url: Option<String>,
+    label: Option<String>,
+}
+
+impl Action for RemovePermission {
+    type Output = ();
+
+    async fn run(self, call: &Call<'_>) -> Result<()> {
+        required(self.queue_url.as_ref(), "QueueUrl")?;
+        let label = required(self.label, "Label")?;
+        call.engine.redefine(&call.queue(self.queue_url.as_deref())?, |definition, now| {
+            let policy = &mut definition.settings.policy;
+            *policy = Policy::without_label(policy.as_ref(), &label)?;
+            definition.modified_at = now;
+            Ok(())
+        })
+    }
+}

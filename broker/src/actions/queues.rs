@@ -1,0 +1,202 @@
+//! Creating, finding, listing, purging and deleting queues.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde::{Deserialize, Serialize};
+
+use super::attributes::parse_changes;
+use super::collections::{Pairs, pairs};
+use super::{Action, Call, in_range};
+use crate::engine::LiveQueue;
+use crate::error::{Code, Error, Result, required};
+use crate::model::name::QueueName;
+use crate::model::quota::COOLDOWN;
+use crate::model::tags::{self, Tags};
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct CreateQueue {
+    pub(crate) queue_name: Option<String>,
+    pub(crate) attributes: Option<Pairs>,
+    #[serde(rename = "tags", alias = "Tags")]
+    pub(crate) tags: Option<Pairs>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct Located {
+    pub(crate) queue_url: String,
+}
+
+impl Action for CreateQueue {
+    type Output = Located;
+
+    async fn run(self, call: &Call<'_>) -> Result<Located> {
+        let name = required(self.queue_name, "QueueName")?;
+        let attributes = pairs(self.attributes);
+        let fifo = (attributes.iter())
+            .any(|(name, value)| name == "FifoQueue" && value.eq_ignore_ascii_case("true"));
+        let name = QueueName::new(&name, fifo)?;
+        let changes = parse_changes(attributes, &name, call)?;
+        let mut tags = Tags::new();
+        tags::merge(&mut tags, pairs(self.tags), &name)?;
+        Ok(Located { queue_url: call.url(&*call.engine.create(name, &changes, tags)?) })
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct GetQueueUrl {
+    #[serde(rename = "QueueName")]
+    pub(crate) queue_name: Option<String>,
+    #[serde(rename = "QueueOwnerAWSAccountId")]
+    pub(crate) owner: Option<String>,
+}
+
+impl Action for GetQueueUrl {
+    type Output = Located;
+
+    async fn run(self, call: &Call<'_>) -> Result<Located> {
+        let name = required(self.queue_name, "QueueName")?;
+        if self.owner.is_some_and(|owner| !owner.is_empty() && owner != call.engine.account.id) {
+            return Err(Error::no_such_queue());
+        }
+        Ok(Located { queue_url: call.url(&*call.find_or_auto_create(&name)?) })
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct DeleteQueue {
+    pub(crate) queue_url: Option<String>,
+}
+
+impl Action for DeleteQueue {
+    type Output = ();
+
+    async fn run(self, call: &Call<'_>) -> Result<()> {
+        call.engine.delete(&call.queue(self.queue_url.as_deref())?)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct PurgeQueue {
+    queue_url: Option<String>,
+}
+
+impl Action for PurgeQueue {
+    type Output = ();
+
+    async fn run(self, call: &Call<'_>) -> Result<()> {
+        let live = call.queue(self.queue_url.as_deref())?;
+        call.engine.with(&live, |queue, now| {
+            let too_soon = queue.definition().purged_at.is_some_and(|at| now < at + COOLDOWN);
+            if too_soon && call.engine.cooldowns {
+                return Err(Code::PurgeQueueInProgress.error(format!(
+                    "Only one PurgeQueue operation on {} is allowed every 60 seconds.",
+                    live.name
+                )));
+            }
+            queue.purge(now);
+            Ok(())
+        })?
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct ListQueues {
+    pub(crate) queue_name_prefix: Option<String>,
+    pub(crate) max_results: Option<i64>,
+    pub(crate) next_token: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct QueueList {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) queue_urls: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) next_token: Option<String>,
+}
+
+impl Action for ListQueues {
+    type Output = QueueList;
+
+    async fn run(self, call: &Call<'_>) -> Result<QueueList> {
+        let page = Page::new(self.max_results, self.next_token)?;
+        let prefix = self.queue_name_prefix.unwrap_or_default();
+        Ok(page.fill(call.engine.list(&prefix, &page.after, page.size() + 1), call))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct ListDeadLetterSourceQueues {
+    queue_url: Option<String>,
+    max_results: Option<i64>,
+    next_token: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct SourceList {
+    #[serde(rename = "queueUrls", skip_serializing_if = "Vec::is_empty")]
+    queue_urls: Vec<String>,
+    #[serde(rename = "NextToken", skip_serializing_if = "Option::is_none")]
+    next_token: Option<String>,
+}
+
+impl Action for ListDeadLetterSourceQueues {
+    type Output = SourceList;
+
+    async fn run(self, call: &Call<'_>) -> Result<SourceList> {
+        let target = call.queue(self.queue_url.as_deref())?;
+        let page = Page::new(self.max_results, self.next_token)?;
+        let QueueList { queue_urls, next_token } =
+            page.fill(call.engine.sources_of(&target.name, &page.after), call);
+        Ok(SourceList { queue_urls, next_token })
+    }
+}
+
+/// One page of a listing. Its token holds the last name, so it survives creations and deletions.
+struct Page {
+    asked_size: Option<u32>,
+    after: String,
+}
+
+impl Page {
+    const MAX_SIZE: u32 = 1000;
+    const TOKEN_PREFIX: &str = "after:";
+
+    fn new(max_results: Option<i64>, token: Option<String>) -> Result<Self> {
+        let asked_size = in_range(max_results, 1..=Self::MAX_SIZE, |value| {
+            let reason = "MaxResults must be an integer between 1 and 1000.";
+            Error::invalid_value("MaxResults", value, reason)
+        })?;
+        let after = match token.filter(|token| !token.is_empty()) {
+            Some(token) => (BASE64_STANDARD.decode(token).ok())
+                .and_then(|bytes| String::from_utf8(bytes).ok())
+                .and_then(|text| text.strip_prefix(Self::TOKEN_PREFIX).map(str::to_owned))
+                .ok_or_else(|| Error::invalid("Invalid NextToken value."))?,
+            None => String::new(),
+        };
+        Ok(Self { asked_size, after })
+    }
+
+    fn size(&self) -> usize {
+        self.asked_size.unwrap_or(Self::MAX_SIZE) as usize
+    }
+
+    fn fill(&self, queues: impl IntoIterator<Item = Arc<LiveQueue>>, call: &Call<'_>) -> QueueList {
+        let mut queues = queues.into_iter();
+        let page: Vec<_> = queues.by_ref().take(self.size()).collect();
+        let continues = self.asked_size.is_some() && queues.next().is_some();
+        let last = page.last().filter(|_| continues);
+        QueueList {
+            queue_urls: page.iter().map(|queue| call.url(queue)).collect(),
+            next_token: last
+                .map(|last| BASE64_STANDARD.encode(format!("{}{}", Self::TOKEN_PREFIX, last.name))),
+        }
+    }
+}

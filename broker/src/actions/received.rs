@@ -1,0 +1,154 @@
+//! The result of `ReceiveMessage`: each message, with just the attributes that were asked for.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use crate::engine::Engine;
+use crate::model::message_attributes::{self, Digest, MessageAttribute, TRACE_HEADER, Value};
+use crate::queue::{Delivery, sequence_number};
+
+#[derive(Debug)]
+pub(crate) struct Received {
+    pub(crate) deliveries: Vec<Delivery>,
+    pub(super) selection: Selection,
+    pub(super) fifo: bool,
+    pub(super) engine: Arc<Engine>,
+}
+
+/// The names of the attributes that a receive asked for.
+#[derive(Debug)]
+pub(super) struct Selection {
+    pub(super) system: Vec<String>,
+    pub(super) user: Vec<String>,
+}
+
+impl Selection {
+    fn has_system(&self, name: &str) -> bool {
+        self.system.iter().any(|asked| asked == "All" || asked == name)
+    }
+
+    fn has_user(&self, name: &str) -> bool {
+        self.user.iter().any(|asked| match asked.strip_suffix(".*") {
+            Some(prefix) => name.starts_with(prefix),
+            None => asked == "All" || asked == "*" || asked == name,
+        })
+    }
+}
+
+impl Serialize for Received {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut map = to.serialize_map(None)?;
+        if !self.deliveries.is_empty() {
+            let messages = self.deliveries.iter().map(|delivery| Shown { delivery, of: self });
+            map.serialize_entry("Messages", &messages.collect::<Vec<_>>())?;
+        }
+        map.end()
+    }
+}
+
+struct Shown<'a> {
+    delivery: &'a Delivery,
+    of: &'a Received,
+}
+
+impl Serialize for Shown<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let Delivery { receipt, message } = self.delivery;
+        let mut map = to.serialize_map(None)?;
+        map.serialize_entry("MessageId", &message.id)?;
+        map.serialize_entry("ReceiptHandle", &AsText(receipt))?;
+        map.serialize_entry("MD5OfBody", &Hex(message.content.body_digest))?;
+        map.serialize_entry("Body", &message.content.body)?;
+
+        if !self.of.selection.system.is_empty() {
+            self.with_system_attributes(|attributes| {
+                let chosen = attributes.iter().filter_map(|&(name, value)| {
+                    Some((name, AsText(value.filter(|_| self.of.selection.has_system(name))?)))
+                });
+                match chosen.clone().next() {
+                    Some(_) => map.serialize_entry("Attributes", &AsMap(chosen)),
+                    None => Ok(()),
+                }
+            })?;
+        }
+
+        let chosen = (message.content.extras().attributes.iter())
+            .filter(|attribute| self.of.selection.has_user(&attribute.name));
+        if let Some(digest) = message_attributes::digest(chosen.clone()) {
+            map.serialize_entry("MD5OfMessageAttributes", &Hex(digest))?;
+            let values = chosen.map(|attribute| (&attribute.name, TypedValue(attribute)));
+            map.serialize_entry("MessageAttributes", &AsMap(values))?;
+        }
+        map.end()
+    }
+}
+
+impl Shown<'_> {
+    /// Lends every system attribute by name, with its value if the message has one.
+    fn with_system_attributes<T>(
+        &self,
+        lend: impl FnOnce(&[(&str, Option<&dyn Display>)]) -> T,
+    ) -> T {
+        fn shown(value: &Option<impl Display>) -> Option<&dyn Display> {
+            value.as_ref().map(|value| value as _)
+        }
+
+        let Delivery { receipt, message } = self.delivery;
+        let (account, extras) = (&self.of.engine.account, message.content.extras());
+        lend(&[
+            ("SenderId", Some(&account.sender_id)),
+            ("SentTimestamp", Some(&message.sent_at.0)),
+            ("ApproximateReceiveCount", Some(&message.progress.receive_count)),
+            ("ApproximateFirstReceiveTimestamp", Some(&message.progress.first_received_at.0)),
+            ("MessageGroupId", shown(&extras.group)),
+            ("MessageDeduplicationId", shown(&extras.deduplication_id)),
+            ("SequenceNumber", shown(&self.of.fifo.then(|| sequence_number(receipt.key)))),
+            (TRACE_HEADER, shown(&extras.trace_header)),
+            ("DeadLetterQueueSourceArn", shown(&extras.source.as_ref().map(|it| account.arn(it)))),
+        ])
+    }
+}
+
+struct TypedValue<'a>(&'a MessageAttribute);
+
+impl Serialize for TypedValue<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut map = to.serialize_map(Some(2))?;
+        map.serialize_entry("DataType", &self.0.data_type)?;
+        match &self.0.value {
+            Value::Text(text) => map.serialize_entry("StringValue", text)?,
+            Value::Binary(bytes) => {
+                map.serialize_entry("BinaryValue", &BASE64_STANDARD.encode(bytes))?
+            }
+        }
+        map.end()
+    }
+}
+
+pub(super) struct Hex(pub(super) Digest);
+
+impl Serialize for Hex {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(const_hex::Buffer::<16>::new().format(&self.0))
+    }
+}
+
+struct AsText<T>(T);
+
+impl<T: Display> Serialize for AsText<T> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&self.0)
+    }
+}
+
+struct AsMap<I>(I);
+
+impl<K: Serialize, V: Serialize, I: Iterator<Item = (K, V)> + Clone> Serialize for AsMap<I> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(self.0.clone())
+    }
+}

@@ -1,0 +1,269 @@
+//! `SendMessage` and `SendMessageBatch`.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize, Serializer};
+use sha2::{Digest as _, Sha256};
+use uuid::Uuid;
+
+use super::batch::{self, Batch, BatchOutput, EntryOutput};
+use super::collections::{Pairs, pairs};
+use super::received::Hex;
+use super::{Action, Call, Named, in_range};
+use crate::engine::LiveQueue;
+use crate::error::{Code, Error, Result, required};
+use crate::model::message_attributes::{self, Digest, SentValue};
+use crate::model::name::check_token;
+use crate::model::quota::{MAX_DELAY_SECONDS, MAX_MESSAGE_BYTES, seconds};
+use crate::model::text::Text;
+use crate::queue::{Accepted, Content, Extras, Placement, sequence_number};
+
+/// A single send, which has a `QueueUrl`, or an entry of a batch, which has an `Id`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct SendMessage {
+    pub(crate) queue_url: Option<String>,
+    pub(crate) id: Option<String>,
+    pub(crate) message_body: Option<Text>,
+    pub(crate) delay_seconds: Option<i64>,
+    pub(crate) message_attributes: Option<Pairs<Arc<str>, SentValue>>,
+    pub(crate) message_system_attributes: Option<Pairs<Arc<str>, SentValue>>,
+    pub(crate) message_group_id: Option<Arc<str>>,
+    pub(crate) message_deduplication_id: Option<Arc<str>>,
+}
+
+pub(crate) type SendMessageBatch = Batch<SendMessage>;
+
+impl Action for SendMessage {
+    type Output = Sent;
+
+    async fn run(self, call: &Call<'_>) -> Result<Sent> {
+        required(self.queue_url.as_ref(), "QueueUrl")?;
+        required(self.message_body.as_ref().filter(|body| body.len() > 0), "MessageBody")?;
+        let queue = call.queue_in_use(self.queue_url.as_deref())?;
+        let rules = Rules::of(&queue, call)?;
+        rules.check_fifo_ids(&self, Code::MissingParameter)?;
+        rules.check_size(&self, "are invalid")?;
+        let Checked { content, placement, digests } = self.check(&rules, call)?;
+        let accepted =
+            call.engine.with(&queue, |queue, now| queue.send(content, placement, now))?;
+        Ok(Sent { accepted, digests, fifo: rules.fifo })
+    }
+}
+
+impl Action for SendMessageBatch {
+    type Output = BatchOutput<Sent>;
+
+    async fn run(self, call: &Call<'_>) -> Result<Self::Output> {
+        required(self.queue_url.as_ref(), "QueueUrl")?;
+        let entries = required(self.entries, "Entries")?;
+        let queue = call.queue_in_use(self.queue_url.as_deref())?;
+        let (ids, entries) = batch::check(Self::NAME, entries, |entry| &mut entry.id)?;
+        let size: usize = entries.iter().map(SendMessage::size).sum();
+        if size > MAX_MESSAGE_BYTES as usize {
+            return Err(Code::BatchRequestTooLong.error(format!(
+                "Batch requests cannot be longer than {MAX_MESSAGE_BYTES} bytes. \
+                 You have sent {size} bytes."
+            )));
+        }
+        let rules = Rules::of(&queue, call)?;
+        for entry in &entries {
+            rules.check_fifo_ids(entry, Code::InvalidParameterValue)?;
+        }
+
+        // Checks and digests are the costly part, so they come before the lock.
+        let check_entry = |(entry, number): (SendMessage, usize)| {
+            batch::unless_struck(call)?;
+            if entry.message_body.as_ref().is_none_or(|body| body.len() == 0) {
+                return Err(Code::EmptyValue.error(format!(
+                    "No Value Found for SendMessageBatchRequestEntry.{number}.MessageBody."
+                )));
+            }
+            rules.check_size(&entry, "cannot be validated")?;
+            entry.check(&rules, call)
+        };
+        let checked: Vec<_> = entries.into_iter().zip(1..).map(check_entry).collect();
+        let results = call.engine.with(&queue, |queue, now| {
+            let send = |entry: Result<Checked>| {
+                let Checked { content, placement, digests } = entry?;
+                Ok(Sent {
+                    accepted: queue.send(content, placement, now),
+                    digests,
+                    fifo: rules.fifo,
+                })
+            };
+            checked.into_iter().map(send).collect()
+        })?;
+        Ok(BatchOutput { ids, results })
+    }
+}
+
+/// What a queue asks of the messages sent to it.
+struct Rules {
+    fifo: bool,
+    content_based_deduplication: bool,
+    max_bytes: u32,
+}
+
+impl Rules {
+    fn of(live: &Arc<LiveQueue>, call: &Call<'_>) -> Result<Self> {
+        call.engine.with(live, |queue, _| Self {
+            fifo: live.name.is_fifo(),
+            content_based_deduplication: queue.settings().content_based_deduplication,
+            max_bytes: queue.settings().max_message_bytes,
+        })
+    }
+
+    /// SQS gives a missing group one code in a single send, and another in a batch.
+    fn check_fifo_ids(&self, message: &SendMessage, no_group: Code) -> Result<()> {
+        if self.fifo && message.message_group_id.is_none() {
+            return Err(no_group.error("The request must contain the parameter MessageGroupId."));
+        }
+        if self.fifo
+            && message.message_deduplication_id.is_none()
+            && !self.content_based_deduplication
+        {
+            return Err(Error::invalid(
+                "The queue should either have ContentBasedDeduplication enabled or \
+                 MessageDeduplicationId provided explicitly",
+            ));
+        }
+        Ok(())
+    }
+
+    /// SQS words this fault one way in a single send, and another in a batch.
+    fn check_size(&self, message: &SendMessage, wording: &str) -> Result<()> {
+        if message.size() > self.max_bytes as usize {
+            return Err(Error::invalid(format!(
+                "One or more parameters {wording}. Reason: Message must be shorter than {} bytes.",
+                self.max_bytes
+            )));
+        }
+        Ok(())
+    }
+}
+
+struct Checked {
+    content: Content,
+    placement: Placement,
+    digests: Digests,
+}
+
+impl SendMessage {
+    fn size(&self) -> usize {
+        let attributes = self.message_attributes.iter().flat_map(|map| &map.0);
+        self.message_body.as_ref().map_or(0, Text::len)
+            + attributes.map(|(name, value)| name.len() + value.size()).sum::<usize>()
+    }
+
+    fn check(self, rules: &Rules, call: &Call<'_>) -> Result<Checked> {
+        let body = required(self.message_body, "MessageBody")?.allowed().map_err(|code_point| {
+            Code::InvalidMessageContents.error(format!(
+                "Invalid binary character '#x{code_point:X}' was found in the message body, the \
+                 set of allowed characters is #x9 | #xA | #xD | [#x20-#xD7FF] | [#xE000-#xFFFD] | \
+                 [#x10000-#x10FFFF]."
+            ))
+        })?;
+        let placement = placement(self.delay_seconds, rules, call)?;
+
+        check_token("MessageGroupId", self.message_group_id.as_deref())?;
+        check_token("MessageDeduplicationId", self.message_deduplication_id.as_deref())?;
+        let deduplication_id = match self.message_deduplication_id {
+            Some(id) if !rules.fifo => return Err(wrong_queue_type("MessageDeduplicationId", id)),
+            None if rules.fifo => Some(const_hex::encode(Sha256::digest(body.as_bytes())).into()),
+            given => given,
+        };
+
+        let (attributes, attributes_digest) =
+            message_attributes::check(pairs(self.message_attributes))?;
+        let (trace_header, system_digest) =
+            message_attributes::check_system(pairs(self.message_system_attributes))?.unzip();
+        let trace_header = trace_header.or_else(|| call.trace_header.map(Arc::from));
+
+        let group = self.message_group_id;
+        let extras = Extras { attributes, trace_header, group, deduplication_id, source: None };
+        let content = Content::new(body, extras);
+        let digests = Digests {
+            body: content.body_digest,
+            attributes: attributes_digest,
+            system: system_digest,
+        };
+        Ok(Checked { content, placement, digests })
+    }
+}
+
+fn placement(delay_seconds: Option<i64>, rules: &Rules, call: &Call<'_>) -> Result<Placement> {
+    let delay = in_range(delay_seconds, 0..=MAX_DELAY_SECONDS, |value| {
+        Error::invalid_value("DelaySeconds", value, "DelaySeconds must be >= 0 and <= 900.")
+    })?;
+    match delay {
+        Some(delay @ 1..) if rules.fifo => Err(wrong_queue_type("DelaySeconds", delay)),
+        _ if rules.fifo => Ok(Placement::default()),
+        _ => Ok(Placement {
+            delay: delay.map(seconds),
+            places_behind: call.engine.dice.places_behind(),
+            twice: call.engine.dice.strikes(|faults| faults.duplicates),
+        }),
+    }
+}
+
+fn wrong_queue_type(parameter: &str, value: impl Display) -> Error {
+    let reason = "The request include parameter that is not valid for this queue type.";
+    Error::invalid_value(parameter, value, reason)
+}
+
+#[derive(Debug)]
+struct Digests {
+    body: Digest,
+    attributes: Option<Digest>,
+    system: Option<Digest>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Sent {
+    accepted: Accepted,
+    digests: Digests,
+    fifo: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct SentOnWire<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a str>,
+    message_id: Uuid,
+    #[serde(rename = "MD5OfMessageBody")]
+    body_digest: Hex,
+    #[serde(rename = "MD5OfMessageAttributes", skip_serializing_if = "Option::is_none")]
+    attributes_digest: Option<Hex>,
+    #[serde(rename = "MD5OfMessageSystemAttributes", skip_serializing_if = "Option::is_none")]
+    system_digest: Option<Hex>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sequence_number: Option<String>,
+}
+
+impl Sent {
+    fn on_wire<'a>(&self, id: Option<&'a str>) -> SentOnWire<'a> {
+        SentOnWire {
+            id,
+            message_id: self.accepted.id,
+            body_digest: Hex(self.digests.body),
+            attributes_digest: self.digests.attributes.map(Hex),
+            system_digest: self.digests.system.map(Hex),
+            sequence_number: self.fifo.then(|| sequence_number(self.accepted.key).to_string()),
+        }
+    }
+}
+
+impl Serialize for Sent {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        self.on_wire(None).serialize(to)
+    }
+}
+
+impl EntryOutput for Sent {
+    fn with_id<'a>(&'a self, id: &'a str) -> impl Serialize {
+        self.on_wire(Some(id))
+    }
+}

@@ -1,0 +1,148 @@
+//! The configuration file. Its plain keys go through the same parser as the flags.
+
+use std::error::Error as _;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::{Command, CommandFactory, FromArgMatches};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use sqs_broker::{Broker, Faults};
+use toml::{Table, Value};
+
+use crate::declared::{self, DeclaredQueue};
+use crate::options::Options;
+
+pub(crate) struct Config {
+    pub(crate) options: Options,
+    queues: Vec<DeclaredQueue>,
+    faults: FaultTable,
+}
+
+impl Config {
+    /// Adds the file that `options` names, if any, beneath the flags and variables.
+    pub(crate) fn load(options: Options) -> Result<Self> {
+        match &options.config {
+            Some(path) => Self::read(path).with_context(|| path.display().to_string()),
+            None => Ok(Self { options, queues: Vec::new(), faults: FaultTable::default() }),
+        }
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let mut table = read_table(path)?;
+        let queues = take(&mut table, "queues")?;
+        let faults = take(&mut table, "faults")?;
+        let mut command = Options::command();
+        for (key, value) in table {
+            command = with_default(command, &key.replace('_', "-"), value).context(key)?;
+        }
+        Ok(Self { options: Options::from_arg_matches(&command.get_matches())?, queues, faults })
+    }
+
+    pub(crate) async fn declare_queues(&self, broker: &Broker) -> Result<()> {
+        let path = self.options.config.clone().unwrap_or_default();
+        declared::declare(&self.queues, broker).await.with_context(|| path.display().to_string())
+    }
+
+    pub(crate) fn faults(&self) -> Faults {
+        let table = &self.faults;
+        Faults::new()
+            .duplicates(table.duplicates.0)
+            .reordering(table.reordering.0)
+            .throttling(table.throttling.0)
+            .server_errors(table.server_errors.0)
+            .lost_responses(table.lost_responses.0)
+            .failed_entries(table.failed_entries.0)
+            .latency(table.latency.0..=table.latency.1)
+            .lingering_polls(table.lingering_polls)
+    }
+}
+
+fn read_table(path: &Path) -> Result<Table> {
+    let bytes = std::fs::read(path)?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!malformed && !text.contains('\0'), "this is not UTF-8 text; save the file as UTF-8");
+    // The error's own display quotes the line, which may hold a secret key.
+    text.parse().map_err(|error: toml::de::Error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line_start = before.rsplit('\n').next().unwrap_or_default();
+        let key = line_start.split_once('=').map(|(key, _)| format!("{}: ", key.trim()));
+        let line = before.split('\n').count();
+        anyhow!("line {line}: {}{}", key.unwrap_or_default(), error.message())
+    })
+}
+
+fn take<T: DeserializeOwned + Default>(table: &mut Table, key: &str) -> Result<T> {
+    let Some(value) = table.remove(key) else { return Ok(T::default()) };
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let place = format!("{key}.{}", error.path()).replace(".[", "[");
+        anyhow!("{}: {}", place.trim_end_matches('.'), error.inner().message())
+    })
+}
+
+/// Makes the file's value the default of a flag, once that flag has accepted it.
+fn with_default(command: Command, key: &str, value: Value) -> Result<Command> {
+    let keys = || command.get_arguments().filter(|flag| flag.get_id() != "config");
+    let Some(flag) = keys().find(|flag| flag.get_long() == Some(key)) else {
+        let known: Vec<_> = keys().filter_map(|flag| flag.get_long()).collect();
+        bail!("unknown key; the keys are {}, queues and faults", known.join(", "));
+    };
+    let as_text = |value| match value {
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    let values: Vec<_> = match value {
+        Value::Array(values) => values.into_iter().map(as_text).collect(),
+        Value::Table(_) => bail!("expected a value, not a table"),
+        single => vec![as_text(single)],
+    };
+    let arguments = values.iter().map(|value| format!("--{key}={value}"));
+    if let Err(error) = command.clone().no_binary_name(true).try_get_matches_from(arguments) {
+        bail!("{}", error.source().map_or(error.kind().to_string(), ToString::to_string));
+    }
+    let id = flag.get_id().clone();
+    Ok(command.mut_arg(id, |flag| flag.default_values(values)))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+struct FaultTable {
+    duplicates: Chance,
+    reordering: Chance,
+    throttling: Chance,
+    server_errors: Chance,
+    lost_responses: Chance,
+    failed_entries: Chance,
+    latency: Latency,
+    lingering_polls: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(try_from = "f64")]
+struct Chance(f64);
+
+impl TryFrom<f64> for Chance {
+    type Error = &'static str;
+
+    fn try_from(chance: f64) -> Result<Self, Self::Error> {
+        (0.0..=1.0).contains(&chance).then_some(Self(chance)).ok_or("expected a chance from 0 to 1")
+    }
+}
+
+/// The least and the most.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "String")]
+struct Latency(Duration, Duration);
+
+impl TryFrom<String> for Latency {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let (least, most) = text.split_once("..").unwrap_or((&text, &text));
+        match (humantime::parse_duration(least), humantime::parse_duration(most)) {
+            (Ok(least), Ok(most)) if least <= most => Ok(Self(least, most)),
+            _ => Err(r#"expected a time such as "10ms", or a range such as "5ms..50ms""#),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The `sqs-broker` command.
+
+mod config;
+mod declared;
+mod options;
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+use crate::config::Config;
+use crate::options::Options;
+
+fn main() -> ExitCode {
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into()))
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_writer(std::io::stderr)
+        .init();
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("sqs-broker: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Result<()> {
+    let config = Config::load(Options::parse())?;
+    tokio::runtime::Runtime::new()?.block_on(serve(config))
+}
+
+async fn serve(config: Config) -> Result<()> {
+    let options = &config.options;
+    let stop = stop_signal()?;
+    let broker = options.builder().build();
+    config.declare_queues(&broker).await?;
+    broker.set_faults(config.faults());
+
+    let (host, port) = (options.host.as_str(), options.port);
+    let listener = broker.listen((host, port)).await.with_context(|| {
+        format!("cannot listen on {host}:{port} (choose another with --host or --port)")
+    })?;
+    // A reader that has left is no reason to stop serving.
+    let _unread = writeln!(std::io::stdout(), "listening on {}", listener.url());
+
+    stop.await;
+    listener.close().await;
+    Ok(())
+}
+
+/// Listens from now on, so that a signal sent just after start-up is not missed.
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
+        tokio::select! {
+            biased;
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move {
+        interrupt.recv().await;
+    })
+}

@@ -1,0 +1,176 @@
+//! The broker's time: real, tokio's, or moved by hand.
+
+use std::ops::Add;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+/// A wall-clock time, in milliseconds since the epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Timestamp(pub(crate) u64);
+
+impl Timestamp {
+    /// The end of the year 9999, the last time that an HTTP date can show.
+    const LAST: Self = Self(253_402_300_799_000);
+
+    fn of_system() -> Self {
+        Self(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+    }
+
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+
+    pub(crate) fn whole_seconds(self) -> u64 {
+        self.0 / 1000
+    }
+
+    pub(crate) fn up_to_whole_second(self) -> Self {
+        Self(self.0.next_multiple_of(1000))
+    }
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(millis(span))).min(Self::LAST)
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(time: Timestamp) -> Self {
+        UNIX_EPOCH + Duration::from_millis(time.0)
+    }
+}
+
+pub(crate) fn millis(span: Duration) -> u64 {
+    span.as_secs().saturating_mul(1000).saturating_add(span.subsec_millis().into())
+}
+
+/// Where a broker gets its time. Clones share one time, so a test keeps one to move it.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use serde_json::json;
+/// # use sqs_broker::{Broker, Clock};
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), sqs_broker::Error> {
+/// let clock = Clock::manual();
+/// let broker = Broker::builder().clock(clock.clone()).build();
+/// broker.request("CreateQueue", json!({"QueueName": "jobs"})).await?;
+/// broker.request("SendMessage", json!({"QueueUrl": "jobs", "MessageBody": "hello"})).await?;
+///
+/// let receive = json!({"QueueUrl": "jobs", "VisibilityTimeout": 43_200});
+/// broker.request("ReceiveMessage", receive.clone()).await?;
+/// assert_eq!(broker.request("ReceiveMessage", receive.clone()).await?, json!({}));
+///
+/// clock.advance(Duration::from_secs(12 * 3600));
+/// let again = broker.request("ReceiveMessage", receive).await?;
+/// assert_eq!(again["Messages"][0]["Body"], "hello");
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Clock(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    source: Source,
+    skipped_ms: AtomicU64,
+    skipped: Notify,
+}
+
+#[derive(Debug, Default)]
+enum Source {
+    #[default]
+    System,
+    Tokio(Timestamp, Instant),
+    Stopped(Timestamp),
+}
+
+impl Clock {
+    /// The system's wall clock. This is the default.
+    pub fn system() -> Self {
+        Self::default()
+    }
+
+    /// A clock that follows tokio's, so that it stands and leaps with paused time.
+    pub fn tokio() -> Self {
+        Self::of(Source::Tokio(Timestamp::of_system().up_to_whole_second(), Instant::now()))
+    }
+
+    /// A clock that moves only by [`advance`](Self::advance).
+    ///
+    /// A long poll still ends after its wait in real time, so that a test cannot hang on one.
+    pub fn manual() -> Self {
+        Self::of(Source::Stopped(Timestamp::of_system().up_to_whole_second()))
+    }
+
+    fn of(source: Source) -> Self {
+        Self(Arc::new(Shared { source, ..Shared::default() }))
+    }
+
+    /// Moves the time forward at once. Whatever fell due has happened for the next request.
+    pub fn advance(&self, span: Duration) {
+        self.0.skipped_ms.fetch_add(millis(span).min(Timestamp::LAST.0), Ordering::SeqCst);
+        self.0.skipped.notify_waiters();
+    }
+
+    /// The time that this clock shows.
+    pub fn now(&self) -> SystemTime {
+        self.timestamp().into()
+    }
+
+    pub(crate) fn timestamp(&self) -> Timestamp {
+        let base = match self.0.source {
+            Source::System => Timestamp::of_system(),
+            Source::Tokio(origin, started) => origin + started.elapsed(),
+            Source::Stopped(origin) => origin,
+        };
+        base + self.skipped()
+    }
+
+    pub(crate) fn shows_system_time(&self) -> bool {
+        matches!(self.0.source, Source::System) && self.skipped().is_zero()
+    }
+
+    fn skipped(&self) -> Duration {
+        Duration::from_millis(self.0.skipped_ms.load(Ordering::SeqCst))
+    }
+
+    /// Waits until this clock shows `deadline`.
+    pub(crate) async fn sleep_until(&self, deadline: Timestamp) {
+        let runs = !matches!(self.0.source, Source::Stopped(_));
+        loop {
+            let skipped = self.0.skipped.notified();
+            let left = deadline.since(self.timestamp());
+            if left.is_zero() {
+                return;
+            }
+            tokio::select! {
+                biased;
+                () = skipped => {}
+                () = sleep(left), if runs => {}
+            }
+        }
+    }
+
+    /// Waits until `span` has passed in real time, or has been skipped.
+    pub(crate) async fn wait(&self, span: Duration) {
+        let end = self.skipped() + span;
+        let skipped_past_end = async {
+            loop {
+                let skipped = self.0.skipped.notified();
+                if self.skipped() >= end {
+                    return;
+                }
+                skipped.await;
+            }
+        };
+        let _either_way = tokio::time::timeout(span, skipped_past_end).await;
+    }
+}

@@ -1,0 +1,111 @@
+//! Which queues exist: creating, deleting and listing them.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::{Engine, LiveQueue};
+use crate::error::{Code, Error, Result};
+use crate::model::name::QueueName;
+use crate::model::quota::COOLDOWN;
+use crate::model::receipt::QueueId;
+use crate::model::settings::{Changes, Settings};
+use crate::model::tags::Tags;
+use crate::queue::{Definition, Expiring, Queue};
+
+#[derive(Debug)]
+pub(super) struct Catalog {
+    /// The same queues as the engine's map, in the order for listing.
+    by_name: BTreeMap<QueueName, Arc<LiveQueue>>,
+    recently_deleted: Expiring<QueueName, ()>,
+    rng: Rng,
+}
+
+impl Catalog {
+    pub(super) fn new(rng: Rng) -> Self {
+        Self { by_name: BTreeMap::new(), recently_deleted: Expiring::default(), rng }
+    }
+}
+
+impl Engine {
+    /// Creates a queue, or finds one that already has these attributes and tags.
+    pub(crate) fn create(
+        &self,
+        name: QueueName,
+        attributes: &Changes,
+        tags: Tags,
+    ) -> Result<Arc<LiveQueue>> {
+        let mut catalog = self.catalog.lock();
+        if let Some(live) = catalog.by_name.get(&name) {
+            self.with(live, |queue, _| check_same(queue.definition(), attributes, &tags))??;
+            return Ok(live.clone());
+        }
+
+        let settings = Settings::default().with(attributes)?;
+        let now = self.clock.timestamp();
+        catalog.recently_deleted.expire(now);
+        if catalog.recently_deleted.get(&name).is_some() {
+            return Err(Code::QueueDeletedRecently.error(
+                "You must wait 60 seconds after deleting a queue before you can create another \
+                 with the same name.",
+            ));
+        }
+        let id = QueueId(catalog.rng.u64(..));
+        let definition = Definition::new(id, name.clone(), settings, tags, now);
+        let live = LiveQueue::new(Queue::new(definition, catalog.rng.fork()));
+        catalog.by_name.insert(name.clone(), live.clone());
+        self.queues.insert(name, live.clone());
+        Ok(live)
+    }
+
+    pub(crate) fn delete(&self, live: &Arc<LiveQueue>) -> Result<()> {
+        let mut catalog = self.catalog.lock();
+        let contents = self.close(live).ok_or_else(Error::no_such_queue)?;
+        self.queues.remove(&live.name);
+        catalog.by_name.remove(&live.name);
+        if self.cooldowns {
+            let now = self.clock.timestamp();
+            catalog.recently_deleted.expire(now);
+            catalog.recently_deleted.insert(live.name.clone(), (), now + COOLDOWN);
+        }
+        drop(catalog);
+        drop(contents);
+        Ok(())
+    }
+
+    /// Up to `most` queues whose names have this prefix and come after `after`, in name order.
+    pub(crate) fn list(&self, prefix: &str, after: &str, most: usize) -> Vec<Arc<LiveQueue>> {
+        let start = if after < prefix { Bound::Included(prefix) } else { Bound::Excluded(after) };
+        (self.catalog.lock().by_name.range::<str, _>((start, Bound::Unbounded)))
+            .take_while(|(name, _)| name.as_str().starts_with(prefix))
+            .take(most)
+            .map(|(_, live)| live.clone())
+            .collect()
+    }
+
+    /// The queues after `after` that have `target` as their dead-letter queue, in name order.
+    pub(crate) fn sources_of(
+        &self,
+        target: &QueueName,
+        after: &str,
+    ) -> impl Iterator<Item = Arc<LiveQueue>> {
+        self.list("", after, usize::MAX).into_iter().filter(move |live| {
+            let feeds_target = |queue: &mut Queue, _| {
+                queue.settings().redrive.as_ref().is_some_and(|policy| policy.target == *target)
+            };
+            self.with(live, feeds_target) == Ok(true)
+        })
+    }
+}
+
+fn check_same(existing: &Definition, attributes: &Changes, tags: &Tags) -> Result<()> {
+    let difference = match existing.settings.first_difference(attributes) {
+        Some(name) => format!("a different value for attribute {name}"),
+        None if !tags.is_empty() && *tags != existing.tags => "different tags".to_owned(),
+        None => return Ok(()),
+    };
+    Err(Code::QueueNameExists
+        .error(format!("A queue already exists with the same name and {difference}")))
+}

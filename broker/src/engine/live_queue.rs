@@ -1,0 +1,110 @@
+//! A queue behind its lock, with the polls that wait on it.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
+
+use super::Engine;
+use crate::clock::Timestamp;
+use crate::error::{Error, Result};
+use crate::model::name::QueueName;
+use crate::model::receipt::QueueId;
+use crate::queue::{Definition, Queue};
+
+/// One incarnation of a queue. Its polls end with it, even if the name is used again.
+#[derive(Debug)]
+pub(crate) struct LiveQueue {
+    pub(crate) name: QueueName,
+    pub(super) id: QueueId,
+    /// Empty once the queue is deleted.
+    state: Mutex<Option<State>>,
+    available: Notify,
+}
+
+#[derive(Debug)]
+struct State {
+    queue: Queue,
+    alarm: Option<Timestamp>,
+}
+
+impl LiveQueue {
+    pub(super) fn new(queue: Queue) -> Arc<Self> {
+        let Definition { id, name, .. } = queue.definition();
+        Arc::new(Self {
+            name: name.clone(),
+            id: *id,
+            state: Mutex::new(Some(State { queue, alarm: None })),
+            available: Notify::new(),
+        })
+    }
+
+    /// Resolves when a receive is worth another try. Make it before the try that finds nothing.
+    pub(crate) fn worth_a_try(&self) -> Notified<'_> {
+        self.available.notified()
+    }
+}
+
+impl Engine {
+    /// Runs one operation on a queue that has been brought up to the present.
+    pub(crate) fn with<T>(
+        &self,
+        live: &Arc<LiveQueue>,
+        operation: impl FnOnce(&mut Queue, Timestamp) -> T,
+    ) -> Result<T> {
+        let mut guard = live.state.lock();
+        let State { queue, alarm } = guard.as_mut().ok_or_else(Error::no_such_queue)?;
+        let now = self.clock.timestamp();
+        queue.advance(now);
+        let output = operation(queue, now);
+
+        // An alarm that rings early is harmless, so a busy queue rarely has to move its own.
+        let needed = queue.next_wakeup();
+        if alarm.is_some_and(|at| at <= now)
+            || needed.is_some_and(|at| alarm.is_none_or(|a| at < a))
+        {
+            self.alarms.reset(live, *alarm, needed);
+            *alarm = needed;
+        }
+        let has_ready = queue.has_ready();
+        drop(guard);
+        if has_ready {
+            // One at a time: that poll's own receive comes through here and wakes the next.
+            live.available.notify_one();
+        }
+        Ok(output)
+    }
+
+    /// Changes a queue's settings or tags, wholly or not at all.
+    pub(crate) fn redefine(
+        &self,
+        live: &Arc<LiveQueue>,
+        edit: impl FnOnce(&mut Definition, Timestamp) -> Result<()>,
+    ) -> Result<()> {
+        self.with(live, |queue, now| {
+            let mut definition = queue.definition().clone();
+            edit(&mut definition, now)?;
+            queue.redefine(definition, now);
+            Ok(())
+        })?
+    }
+
+    /// Answers a queue's alarm, which has been taken off the list.
+    pub(super) fn wake(&self, live: &Arc<LiveQueue>) {
+        if let Some(state) = live.state.lock().as_mut() {
+            self.alarms.reset(live, state.alarm.take(), None);
+        }
+        if self.with(live, |queue, _| queue.running_task().is_some()) == Ok(true) {
+            self.run_move_task(live);
+        }
+    }
+
+    /// Ends a queue and its polls. The caller drops what is returned outside its own locks.
+    pub(super) fn close(&self, live: &Arc<LiveQueue>) -> Option<Queue> {
+        let State { queue, alarm } = live.state.lock().take()?;
+        self.alarms.reset(live, alarm, None);
+        live.available.notify_waiters();
+        Some(queue)
+    }
+}

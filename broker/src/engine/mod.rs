@@ -1,0 +1,79 @@
+//! What drives the pure queues: it finds them, locks them, reads the clock and wakes who waits.
+//!
+//! Locks are taken in this order and never held across an await: `transfers`, the catalog, one
+//! queue, then any of the rest.
+
+mod alarms;
+mod catalog;
+mod live_queue;
+mod stats;
+mod transfers;
+
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use fastrand::Rng;
+use parking_lot::Mutex;
+
+use self::alarms::Alarms;
+use self::catalog::Catalog;
+pub(crate) use self::live_queue::LiveQueue;
+use self::stats::Stats;
+use crate::builder::BrokerBuilder;
+use crate::clock::Clock;
+use crate::faults::Dice;
+use crate::model::account::Account;
+use crate::model::name::QueueName;
+
+/// Everything that the clones of one broker share.
+#[derive(Debug)]
+pub(crate) struct Engine {
+    pub(crate) account: Account,
+    pub(crate) public_url: Option<String>,
+    pub(crate) cooldowns: bool,
+    pub(crate) auto_create: bool,
+    pub(crate) clock: Clock,
+    pub(crate) dice: Dice,
+    pub(crate) stats: Stats,
+    queues: DashMap<QueueName, Arc<LiveQueue>>,
+    catalog: Mutex<Catalog>,
+    alarms: Arc<Alarms>,
+    /// Held while messages are between two queues, so that they arrive in the order they left.
+    transfers: Mutex<()>,
+}
+
+impl Engine {
+    pub(crate) fn new(options: BrokerBuilder) -> Self {
+        let mut rng = options.seed.map_or_else(Rng::new, Rng::with_seed);
+        let dice = Dice::new(rng.fork());
+        dice.load(options.faults);
+        Self {
+            account: Account::new(options.account, &options.region),
+            public_url: options.public_url,
+            cooldowns: options.cooldowns,
+            auto_create: options.auto_create,
+            clock: options.clock,
+            dice,
+            stats: Stats::default(),
+            queues: DashMap::new(),
+            catalog: Mutex::new(Catalog::new(rng)),
+            alarms: Arc::default(),
+            transfers: Mutex::new(()),
+        }
+    }
+
+    /// How queue URLs start when no request names a host.
+    pub(crate) fn default_origin(&self) -> &str {
+        self.public_url.as_deref().unwrap_or("http://localhost")
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<Arc<LiveQueue>> {
+        self.queues.get(name).map(|queue| queue.clone())
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.alarms.interrupt();
+    }
+}

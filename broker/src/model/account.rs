@@ -1,0 +1,70 @@
+//! The broker's one account and region, and the URLs and ARNs of its queues.
+
+use crate::error::{Code, Error, Result};
+use crate::model::name::QueueName;
+
+#[derive(Debug)]
+pub(crate) struct Account {
+    pub(crate) id: String,
+    /// Stands in for the IAM id of every sender, since the broker knows no users.
+    pub(crate) sender_id: String,
+    arn_prefix: String,
+}
+
+impl Account {
+    pub(crate) fn new(id: u64, region: &str) -> Self {
+        let partition = match region {
+            _ if region.starts_with("cn-") => "aws-cn",
+            _ if region.starts_with("us-gov-") => "aws-us-gov",
+            _ => "aws",
+        };
+        let id = format!("{id:012}");
+        Self {
+            sender_id: format!("AIDA{id}LOCAL"),
+            arn_prefix: format!("arn:{partition}:sqs:{region}:{id}:"),
+            id,
+        }
+    }
+
+    pub(crate) fn url(&self, origin: &str, name: &QueueName) -> String {
+        format!("{origin}/{}/{name}", self.id)
+    }
+
+    pub(crate) fn arn(&self, name: &QueueName) -> String {
+        format!("{}{name}", self.arn_prefix)
+    }
+
+    /// The queue name in an ARN, if the ARN is of this account and region.
+    pub(crate) fn name_in_arn<'a>(&self, arn: &'a str) -> Option<&'a str> {
+        arn.strip_prefix(&self.arn_prefix)
+    }
+
+    /// The queue name in a `QueueUrl`. Scheme and host play no part, so that a URL made under
+    /// one host name works under every other.
+    pub(crate) fn name_in_url<'a>(&self, url: &'a str, origin: &str) -> Result<&'a str> {
+        let invalid = |address: &str| {
+            Code::InvalidAddress
+                .error(format!("The address {address} is not valid for this endpoint."))
+        };
+        let Some((parent, name)) = url.trim_end_matches('/').rsplit_once('/') else {
+            let is_bare_name = url.bytes().all(|byte| byte.is_ascii_graphic() && byte != b':');
+            return if is_bare_name { Ok(url) } else { Err(invalid(url)) };
+        };
+        match parent.rsplit('/').next() {
+            Some(owner) if owner == self.id || owner == "queue" => Ok(name),
+            _ if parent.ends_with(":/") => Err(Error::no_such_queue()),
+            _ if parent.is_empty() || is_origin(parent) => Ok(name),
+            _ => Err(invalid(&format!("{origin}/"))),
+        }
+    }
+}
+
+fn is_origin(url: &str) -> bool {
+    url.split_once("://").is_some_and(|(_, host)| !host.contains('/'))
+}
+
+/// Whether this has the form of some queue's ARN, in any account.
+pub(crate) fn is_queue_arn(arn: &str) -> bool {
+    let parts: Vec<_> = arn.splitn(6, ':').collect();
+    matches!(parts[..], ["arn", _, "sqs", _, _, name] if !name.is_empty()) && arn.len() <= 256
+}

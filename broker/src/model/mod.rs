@@ -1,0 +1,13 @@
+//! SQS's values. Each is checked once, when it is made, and trusted afterwards.
+
+pub(crate) mod account;
+pub(crate) mod message_attributes;
+pub(crate) mod name;
+pub(crate) mod number;
+pub(crate) mod policy;
+pub(crate) mod quota;
+pub(crate) mod receipt;
+pub(crate) mod redrive;
+pub(crate) mod settings;
+pub(crate) mod tags;
+pub(crate) mod text;

@@ -1,0 +1,72 @@
+//! The values of `Number` attributes, worked on as digits: a float would round them.
+
+const MAX_DIGITS: usize = 38;
+const LEAST_POWER: i64 = -128;
+const GREATEST_POWER: i64 = 126;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum NumberFault {
+    NotANumber,
+    TooPrecise,
+    OutOfRange,
+}
+
+/// Writes a decimal as SQS returns it: no exponent, no plus sign and no needless zeros.
+pub(crate) fn normalise(text: &str) -> Result<String, NumberFault> {
+    let (negative, unsigned) = split_sign(text);
+    let (mantissa, exponent) = match unsigned.split_once(['e', 'E']) {
+        Some((mantissa, exponent)) => (mantissa, parse_exponent(exponent)?),
+        None => (unsigned, 0),
+    };
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let written = [whole, fraction].concat();
+    if !is_digits(&written) {
+        return Err(NumberFault::NotANumber);
+    }
+
+    let from_first = written.trim_start_matches('0');
+    let digits = from_first.trim_end_matches('0');
+    if digits.is_empty() {
+        return Ok("0".to_owned());
+    }
+    if digits.len() > MAX_DIGITS {
+        return Err(NumberFault::TooPrecise);
+    }
+
+    // The value is 0.<digits> times ten to the power of `point`.
+    let point = exponent + from_first.len() as i64 - fraction.len() as i64;
+    let power = point - 1;
+    let in_range = (LEAST_POWER..GREATEST_POWER).contains(&power)
+        || (power == GREATEST_POWER && digits == "1");
+    if !in_range {
+        return Err(NumberFault::OutOfRange);
+    }
+
+    let sign = if negative { "-" } else { "" };
+    let places = usize::try_from(point.abs()).map_err(|_| NumberFault::OutOfRange)?;
+    Ok(if point <= 0 {
+        format!("{sign}0.{}{digits}", "0".repeat(places))
+    } else if places >= digits.len() {
+        format!("{sign}{digits:0<places$}")
+    } else {
+        format!("{sign}{}.{}", &digits[..places], &digits[places..])
+    })
+}
+
+fn split_sign(text: &str) -> (bool, &str) {
+    (text.starts_with('-'), text.strip_prefix(['+', '-']).unwrap_or(text))
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn parse_exponent(text: &str) -> Result<i64, NumberFault> {
+    let (negative, digits) = split_sign(text);
+    if !is_digits(digits) {
+        return Err(NumberFault::NotANumber);
+    }
+    // Any exponent that overflows is as far out of range as the largest that does not.
+    let size = i64::from(digits.parse().unwrap_or(u32::MAX));
+    Ok(if negative { -size } else { size })
+}

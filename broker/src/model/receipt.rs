@@ -1,0 +1,62 @@
+//! Receipt handles. Each names its queue, message and delivery, so that the broker can tell
+//! "never valid" from "another queue's" and "message gone" without remembering deleted messages.
+
+use std::fmt;
+
+use base64::display::Base64Display;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::{Buf, BufMut};
+use serde::{Deserialize, Serialize};
+
+const FIELD_BYTES: usize = 28;
+const HANDLE_BYTES: usize = FIELD_BYTES + 4;
+
+/// One incarnation of a queue: a new queue of the same name has another id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct QueueId(pub(crate) u64);
+
+/// A message's place in its queue. Keys rise in the order of arrival.
+pub(crate) type Key = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    pub(crate) queue: QueueId,
+    pub(crate) key: Key,
+    /// Part of the message id. A crash can lose a send, and its key then serves another message.
+    pub(crate) message_mark: u32,
+    pub(crate) receive_count: u32,
+    /// Part of the time of delivery. A crash can lose a receive, and its count is then used again.
+    pub(crate) time_mark: u32,
+}
+
+impl Receipt {
+    pub(crate) fn parse(handle: &str) -> Option<Self> {
+        let mut bytes = [0; HANDLE_BYTES];
+        if BASE64_STANDARD.decode_slice(handle, &mut bytes).ok()? != HANDLE_BYTES {
+            return None;
+        }
+        let (mut fields, checksum) = bytes.split_at(FIELD_BYTES);
+        (crc32fast::hash(fields).to_be_bytes() == checksum).then(|| Self {
+            queue: QueueId(fields.get_u64()),
+            key: fields.get_u64(),
+            message_mark: fields.get_u32(),
+            receive_count: fields.get_u32(),
+            time_mark: fields.get_u32(),
+        })
+    }
+}
+
+impl fmt::Display for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut bytes = [0; HANDLE_BYTES];
+        let (fields, checksum) = bytes.split_at_mut(FIELD_BYTES);
+        let mut unwritten = &mut *fields;
+        unwritten.put_u64(self.queue.0);
+        unwritten.put_u64(self.key);
+        unwritten.put_u32(self.message_mark);
+        unwritten.put_u32(self.receive_count);
+        unwritten.put_u32(self.time_mark);
+        checksum.copy_from_slice(&crc32fast::hash(fields).to_be_bytes());
+        Base64Display::new(&bytes, &BASE64_STANDARD).fmt(f)
+    }
+}

@@ -1,0 +1,130 @@
+//! The two policies that tie a queue to its dead-letter queue.
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::error::{Code, Error, Result};
+use crate::model::account::{Account, is_queue_arn};
+use crate::model::name::QueueName;
+
+const MAX_SOURCE_ARNS: usize = 10;
+
+/// Where a queue's messages go once they have been received too often.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RedrivePolicy {
+    pub(crate) target: QueueName,
+    pub(crate) max_receive_count: u32,
+}
+
+impl RedrivePolicy {
+    /// Reads the policy of the queue `source`. `find` gives the allow policy of a queue that exists.
+    pub(crate) fn parse(
+        text: &str,
+        source: &QueueName,
+        account: &Account,
+        find: impl FnOnce(&QueueName) -> Option<Option<AllowPolicy>>,
+    ) -> Result<Self> {
+        let refuse = |reason: &dyn Display| Error::invalid_value("RedrivePolicy", text, reason);
+        let document: Map<_, _> = serde_json::from_str(text)
+            .map_err(|_| refuse(&"Redrive policy is not a valid JSON map."))?;
+        let member = |key: &str| match document.get(key) {
+            Some(Value::String(text)) => Ok(text.clone()),
+            Some(other) => Ok(other.to_string()),
+            None => Err(refuse(&format_args!(
+                "Redrive policy does not contain mandatory attribute: {key}."
+            ))),
+        };
+        let (arn, count) = (member("deadLetterTargetArn")?, member("maxReceiveCount")?);
+
+        let Ok(max_receive_count @ 1..=1000) = count.parse() else {
+            return Err(refuse(&format_args!(
+                "Invalid value for maxReceiveCount: {count}, valid values are from 1 to 1000 \
+                 both inclusive."
+            )));
+        };
+        if !is_queue_arn(&arn) {
+            return Err(refuse(&"Invalid value for deadLetterTargetArn."));
+        }
+        let (allow_policy, target) = account
+            .name_in_arn(&arn)
+            .and_then(QueueName::parse)
+            .and_then(|target| Some((find(&target)?, target)))
+            .ok_or_else(|| refuse(&"Dead letter target does not exist."))?;
+        if target.is_fifo() != source.is_fifo() {
+            return Err(refuse(&"Dead-letter queue must be same type of queue as the source.."));
+        }
+        if allow_policy.is_some_and(|policy| !policy.allows(&account.arn(source))) {
+            return Err(Error::invalid_value(
+                "RedrivePolicy",
+                format_args!(
+                    "RedrivePolicy(maxReceiveCount={max_receive_count}, deadLetterTargetArn={arn})"
+                ),
+                "The value for the dead-letter queue's RedriveAllowPolicy attribute prevents you \
+                 from completing this request.",
+            ));
+        }
+        Ok(Self { target, max_receive_count })
+    }
+
+    pub(crate) fn to_json(&self, account: &Account) -> String {
+        let arn = account.arn(&self.target);
+        json!({"deadLetterTargetArn": arn, "maxReceiveCount": self.max_receive_count}).to_string()
+    }
+}
+
+/// Which queues may name this one as their dead-letter queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum AllowPolicy {
+    AllowAll,
+    DenyAll,
+    ByQueue(Vec<String>),
+}
+
+impl AllowPolicy {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Document {
+            redrive_permission: String,
+            source_queue_arns: Option<Vec<String>>,
+        }
+
+        let refuse = |reason| Err(Error::invalid_value("RedriveAllowPolicy", text, reason));
+        let unknown = || {
+            Code::InvalidAttributeValue.error("Invalid value for the parameter RedriveAllowPolicy.")
+        };
+        let document: Document = serde_json::from_str(text).map_err(|_| unknown())?;
+        let arns = document.source_queue_arns.unwrap_or_default();
+        match (document.redrive_permission.as_str(), arns.len()) {
+            ("allowAll", 0) => Ok(Self::AllowAll),
+            ("denyAll", 0) => Ok(Self::DenyAll),
+            ("allowAll" | "denyAll", _) => {
+                refuse("sourceQueueArns can be given only when redrivePermission is byQueue.")
+            }
+            ("byQueue", 1..=MAX_SOURCE_ARNS) if arns.iter().all(|arn| is_queue_arn(arn)) => {
+                Ok(Self::ByQueue(arns))
+            }
+            ("byQueue", _) => refuse("sourceQueueArns must hold 1 to 10 queue ARNs."),
+            _ => Err(unknown()),
+        }
+    }
+
+    fn allows(&self, source_arn: &str) -> bool {
+        match self {
+            Self::AllowAll => true,
+            Self::DenyAll => false,
+            Self::ByQueue(arns) => arns.iter().any(|arn| arn == source_arn),
+        }
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        match self {
+            Self::AllowAll => json!({"redrivePermission": "allowAll"}),
+            Self::DenyAll => json!({"redrivePermission": "denyAll"}),
+            Self::ByQueue(arns) => json!({"redrivePermission": "byQueue", "sourceQueueArns": arns}),
+        }
+        .to_string()
+    }
+}

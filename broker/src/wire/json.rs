@@ -1,0 +1,42 @@
+//! The JSON protocol, which all current SDKs speak.
+
+use bytes::Bytes;
+use hyper::Response;
+use hyper::header::{CONTENT_TYPE, HeaderName};
+use hyper::http::request::Parts;
+use serde_json::json;
+
+use super::{blamed, header, response, set_header};
+use crate::actions::{ActionName, Call, Input};
+use crate::error::{Error, Result};
+
+const MEDIA_TYPE: &str = "application/x-amz-json-1.0";
+const TARGET: HeaderName = HeaderName::from_static("x-amz-target");
+const LEGACY_CODE: HeaderName = HeaderName::from_static("x-amzn-query-error");
+
+pub(super) fn is_spoken(head: &Parts) -> bool {
+    head.headers.contains_key(TARGET)
+        || header(head, &CONTENT_TYPE).is_some_and(|media| media.starts_with(MEDIA_TYPE))
+}
+
+pub(super) async fn answer(head: &Parts, body: &[u8], call: &Call<'_>) -> Result<Response<Bytes>> {
+    let target = header(head, &TARGET).unwrap_or_default();
+    let action = target.strip_prefix("AmazonSQS.").ok_or_else(|| Error::invalid_action(target))?;
+    let action = ActionName::parse(action)?;
+    let text = match str::from_utf8(body).map_err(Error::malformed)?.trim_ascii_start() {
+        "" => "{}",
+        object if object.starts_with('{') => object,
+        _ => return Err(Error::malformed("the body is not a JSON object")),
+    };
+    let json: Vec<u8> = action.perform(Input::Json(text), call).await?;
+    let has_no_result = json == b"null";
+    Ok(response(MEDIA_TYPE, if has_no_result { Vec::new() } else { json }))
+}
+
+pub(super) fn refuse(error: &Error) -> Response<Bytes> {
+    let code = error.code.wire();
+    let body = json!({"__type": code.json_type, "message": error.message()});
+    let mut response = response(MEDIA_TYPE, body.to_string());
+    set_header(&mut response, LEGACY_CODE, format_args!("{};{}", code.legacy, blamed(error)));
+    response
+}
