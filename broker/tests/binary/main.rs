@@ -1,0 +1,7 @@
+//! The `sqs-broker` binary, run as a user would run it.
+#![cfg(all(unix, feature = "cli"))]
+#![expect(clippy::unwrap_used, reason = "a failed step fails the test")]
+
+mod configuration;
+mod lifecycle;
+mod process;

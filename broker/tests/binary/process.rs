@@ -1,0 +1,105 @@
+//! Starting the binary, and talking to it.
+
+use std::process::{ExitStatus, Stdio};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::Request;
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::process::{Child, Command};
+
+pub(crate) fn command(flags: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sqs-broker"));
+    command.args(flags).env_clear().env("SQS_BROKER_PORT", "0");
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    command
+}
+
+/// What a broker says when it refuses to start.
+pub(crate) async fn refusal(mut command: Command) -> String {
+    let mut child = command.spawn().unwrap();
+    assert_eq!(first_line(&mut child).await, None, "the broker started");
+    let output = child.wait_with_output().await.unwrap();
+    assert!(!output.status.success());
+    String::from_utf8(output.stderr).unwrap()
+}
+
+async fn first_line(child: &mut Child) -> Option<String> {
+    BufReader::new(child.stdout.as_mut().unwrap()).lines().next_line().await.unwrap()
+}
+
+pub(crate) struct Running {
+    child: Child,
+    pub(crate) address: String,
+}
+
+impl Running {
+    pub(crate) async fn start(mut command: Command) -> Self {
+        let mut child = command.spawn().unwrap();
+        let Some(line) = first_line(&mut child).await else {
+            panic!("the broker did not start: {:?}", child.wait_with_output().await);
+        };
+        Self { address: line.strip_prefix("listening on http://").unwrap().to_owned(), child }
+    }
+
+    pub(crate) fn pid(&self) -> String {
+        self.child.id().unwrap().to_string()
+    }
+
+    pub(crate) async fn connect(&self) -> Connection {
+        let stream = TcpStream::connect(&self.address).await.unwrap();
+        let (sender, connection) = handshake(TokioIo::new(stream)).await.unwrap();
+        tokio::spawn(connection);
+        Connection { sender, host: self.address.clone() }
+    }
+
+    /// Sends a signal, and gives the exit status and the log.
+    pub(crate) async fn stop(self, signal: &str) -> (ExitStatus, String) {
+        let kill = Command::new("kill").args(["-s", signal, &self.pid()]).status().await.unwrap();
+        assert!(kill.success());
+        self.exit().await
+    }
+
+    pub(crate) async fn exit(self) -> (ExitStatus, String) {
+        let output = self.child.wait_with_output().await.unwrap();
+        (output.status, String::from_utf8(output.stderr).unwrap())
+    }
+}
+
+pub(crate) struct Connection {
+    sender: SendRequest<Full<Bytes>>,
+    host: String,
+}
+
+impl Connection {
+    /// The status and body of the answer, or none if the connection broke.
+    pub(crate) async fn try_call(
+        &mut self,
+        action: &str,
+        parameters: Value,
+    ) -> Option<(u16, Value)> {
+        let request = Request::post("/")
+            .header("host", &self.host)
+            .header("x-amz-target", format!("AmazonSQS.{action}"))
+            .body(parameters.to_string().into());
+        self.sender.ready().await.ok()?;
+        let (head, body) = self.sender.send_request(request.unwrap()).await.ok()?.into_parts();
+        let body = body.collect().await.ok()?.to_bytes();
+        Some((head.status.as_u16(), serde_json::from_slice(&body).unwrap_or_default()))
+    }
+
+    pub(crate) async fn call(&mut self, action: &str, parameters: Value) -> Value {
+        let (status, body) = self.try_call(action, parameters).await.unwrap();
+        assert_eq!(status, 200, "{action}: {body}");
+        body
+    }
+
+    pub(crate) async fn attributes(&mut self, queue: &str) -> Value {
+        let ask = json!({"QueueUrl": queue, "AttributeNames": ["All"]});
+        self.call("GetQueueAttributes", ask).await["Attributes"].take()
+    }
+}
