@@ -1,1 +1,66 @@
-//! The client of sqs-rpc: typed request-response calls over Amazon SQS
+//! Typed request-response calls over Amazon SQS: the calling side.
+//!
+//! A [`Client`] owns one reply queue and matches what arrives there to the calls that wait. A
+//! [`Service`] is a request queue to call. Every call ends once and within its timeout, with a
+//! response, the method's own error, or a [`Failure`] that says whether the handler ran.
+//!
+//! ```
+//! use std::time::Duration;
+//! use sqs_rpc_client::{Client, Execution, Method};
+//!
+//! #[derive(serde::Serialize, serde::Deserialize)]
+//! struct Quote { sku: String }
+//!
+//! impl Method for Quote {
+//!     const NAME: &'static str = "quote";
+//!     type Response = u64;
+//!     type Error = String;
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # use sqs_rpc_client::Transport;
+//! # let sqs = sqs_broker::Broker::new().transport();
+//! # sqs.create_queue("pricing", &Default::default(), &Default::default()).await?;
+//! let client = Client::connect(sqs).await?;
+//! let pricing = client.service("pricing").await?;
+//! let price = pricing.call(Quote { sku: "tea".into() }).timeout(Duration::from_millis(200)).await;
+//!
+//! // No server is running here. The request was sent, though, so the client cannot know that.
+//! assert_eq!(price.unwrap_err().execution(), Execution::MayHaveRun);
+//! client.close().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! # Observing a client
+//! Each call has a `tracing` span, which the feature `opentelemetry` joins to the server's. With a
+//! `metrics` recorder installed there are `sqs_rpc_client_calls_total` by `outcome`,
+//! `sqs_rpc_client_call_seconds`, `sqs_rpc_client_orphans_total` and `sqs_rpc_sqs_requests_total`.
+
+mod builder;
+mod call;
+mod client;
+mod decode;
+mod error;
+mod exchange;
+mod heartbeat;
+mod replies;
+mod reply_queue;
+mod request;
+mod service;
+mod sweeper;
+mod virtual_queue;
+mod waiters;
+
+pub use builder::ClientBuilder;
+pub use call::{Call, OneWay};
+pub use client::{Client, Stats};
+pub use error::{CallError, Execution, Failure, FailureKind};
+pub use service::Service;
+#[cfg(feature = "aws")]
+pub use sqs_rpc_core::SqsTransport;
+pub use sqs_rpc_core::{
+    Health, Metadata, Method, SetupError, Transport, TransportError, TransportErrorKind, to_json,
+};
+pub use sweeper::{SweepReport, Sweeper};
+pub use virtual_queue::{Message, VirtualQueue, VirtualQueueError};

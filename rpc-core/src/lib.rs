@@ -1,7 +1,27 @@
-//! The wire format, transport trait and batching that sqs-rpc clients and servers share
+//! What the clients and servers of sqs-rpc agree on.
+//!
+//! - [`Method`] ties a request type to its name, response and error. A crate that only defines
+//!   methods for others to call and serve needs nothing else.
+//! - [`Transport`] is the few SQS operations that RPC needs. `SqsTransport` (feature `aws`, on by
+//!   default) implements it over the AWS SDK, and `sqs-broker` implements it in process.
+//!
+//! `sqs-rpc-client` and `sqs-rpc-server` re-export what their users need from here.
 
+#[cfg(feature = "aws")]
+mod aws;
+mod health;
+mod method;
+mod setup;
 mod transport;
 
+#[doc(hidden)]
+pub mod internal;
+
+#[cfg(feature = "aws")]
+pub use aws::SqsTransport;
+pub use health::Health;
+pub use method::{Metadata, Method, to_json};
+pub use setup::SetupError;
 pub use transport::{
     BatchResult, OutgoingMessage, Properties, QueuePage, ReceiveOptions, ReceivedMessage,
     Transport, TransportError, TransportErrorKind,

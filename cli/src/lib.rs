@@ -1,1 +1,0 @@
-//! The sqs-rpc command: call, serve, measure and check RPC services on Amazon SQS

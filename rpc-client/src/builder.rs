@@ -1,0 +1,193 @@
+//! The settings of a client.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqs_rpc_core::internal::limits::MAX_POLL_WAIT;
+use sqs_rpc_core::internal::{Batcher, HealthCell, Link, Receipts, check_poll_wait, require};
+use sqs_rpc_core::{SetupError, Transport};
+use tokio::sync::{Mutex, Semaphore, watch};
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use crate::Client;
+use crate::client::Shared;
+use crate::replies::ReplyReader;
+use crate::reply_queue::Blueprint;
+
+/// Sets up a [`Client`].
+#[must_use = "a builder does nothing until `connect` is awaited"]
+pub struct ClientBuilder {
+    transport: Box<dyn Transport>,
+    blueprint: Blueprint,
+    existing_queue: Option<String>,
+    timeout: Duration,
+    close_timeout: Duration,
+    poll_wait: Duration,
+    max_in_flight: usize,
+    max_virtual_queues: usize,
+    virtual_queue_capacity: usize,
+    seed: Option<u64>,
+}
+
+impl ClientBuilder {
+    pub(crate) fn new(transport: Box<dyn Transport>) -> Self {
+        Self {
+            transport,
+            blueprint: Blueprint::default(),
+            existing_queue: None,
+            timeout: Duration::from_secs(30),
+            close_timeout: Duration::from_secs(30),
+            poll_wait: MAX_POLL_WAIT,
+            max_in_flight: 10_000,
+            max_virtual_queues: 1_000_000,
+            virtual_queue_capacity: 100,
+            seed: None,
+        }
+    }
+
+    /// The timeout of a call that sets none. Default: 30 s.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// How long [`Client::close`] waits for calls before it fails them. Default: 30 s.
+    pub fn close_timeout(self, close_timeout: Duration) -> Self {
+        Self { close_timeout, ..self }
+    }
+
+    /// How long an idle poll lasts, from 1 to 20 s. Default: 20 s, which costs the fewest requests.
+    pub fn poll_wait(self, poll_wait: Duration) -> Self {
+        Self { poll_wait, ..self }
+    }
+
+    /// How many calls and sends can be under way. More wait their turn, within their timeouts.
+    /// Default: 10,000.
+    pub fn max_in_flight(self, max_in_flight: usize) -> Self {
+        Self { max_in_flight, ..self }
+    }
+
+    /// How many virtual queues can exist at once. Making another fails. Default: 1,000,000.
+    pub fn max_virtual_queues(self, max_virtual_queues: usize) -> Self {
+        Self { max_virtual_queues, ..self }
+    }
+
+    /// How many unread messages a virtual queue holds. More wait in SQS. Default: 100.
+    pub fn virtual_queue_capacity(self, virtual_queue_capacity: usize) -> Self {
+        Self { virtual_queue_capacity, ..self }
+    }
+
+    /// How the reply queue's name starts. Default: `rpc-reply-`.
+    ///
+    /// Servers refuse a prefix that does not start with the default, unless told to accept it.
+    pub fn reply_queue_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.blueprint.prefix = prefix.into();
+        self
+    }
+
+    /// Sets an SQS attribute of the reply queue, such as `Policy` or `KmsMasterKeyId`.
+    pub fn reply_queue_attribute(
+        mut self,
+        name: impl Into<String>,
+        value: impl Into<String>,
+    ) -> Self {
+        self.blueprint.attributes.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds a tag to the reply queue.
+    pub fn reply_queue_tag(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.blueprint.tags.insert(name.into(), value.into());
+        self
+    }
+
+    /// How long after its last heartbeat a [`Sweeper`](crate::Sweeper) may delete the reply queue.
+    /// Default: 300 s. Five heartbeats are sent in that time, each an SQS request.
+    pub fn idle_retention(mut self, retention: Duration) -> Self {
+        self.blueprint.idle_retention = retention;
+        self
+    }
+
+    /// Takes replies from an existing queue, by name or URL, instead of making one.
+    ///
+    /// The client then needs no right to create, tag or delete queues, and never replaces or
+    /// deletes this one. Nothing else may read it: a client deletes the replies it does not expect.
+    pub fn existing_reply_queue(self, queue: impl Into<String>) -> Self {
+        Self { existing_queue: Some(queue.into()), ..self }
+    }
+
+    /// Makes ids and jitter repeatable, for tests. Give each client its own seed: two with the
+    /// same one would share a reply queue.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Creates or finds the reply queue, and starts reading it.
+    ///
+    /// # Errors
+    /// When a setting is invalid, SQS refuses, or SQS cannot be reached within a few seconds.
+    ///
+    /// # Cancel safety
+    /// Dropping the future can leave an empty queue for a sweeper to delete.
+    pub async fn connect(self) -> Result<Client, SetupError> {
+        self.check()?;
+        let link = Link::new(self.transport, self.seed);
+        let queue = match &self.existing_queue {
+            Some(queue) => link.resolve(queue).await?,
+            None => self.blueprint.create(&link).await?.into(),
+        };
+
+        let reader = ReplyReader {
+            link: link.clone(),
+            waiters: Arc::default(),
+            receipts: Arc::new(Receipts::new(&link, &queue)),
+            health: HealthCell::default(),
+            poll_wait: self.poll_wait,
+            address: watch::Sender::new(Some(queue.clone())),
+        };
+        let owns_reply_queue = self.existing_queue.is_none();
+        Ok(Client(Arc::new(Shared {
+            outbox: Batcher::new(link.clone(), None),
+            link,
+            waiters: reader.waiters.clone(),
+            receipts: reader.receipts.clone(),
+            health: reader.health.clone(),
+            reply_address: reader.address.subscribe(),
+            owns_reply_queue,
+            calls: TaskTracker::new(),
+            call_permits: Arc::new(Semaphore::new(self.max_in_flight)),
+            virtual_queue_permits: Arc::new(Semaphore::new(self.max_virtual_queues)),
+            virtual_queue_capacity: self.virtual_queue_capacity,
+            timeout: self.timeout,
+            close_timeout: self.close_timeout,
+            reader: Mutex::new(Some(AbortOnDropHandle::new(if owns_reply_queue {
+                tokio::spawn(reader.read_own(queue, self.blueprint))
+            } else {
+                tokio::spawn(reader.read_existing(queue))
+            }))),
+        })))
+    }
+
+    fn check(&self) -> Result<(), SetupError> {
+        for (name, bound) in [
+            ("max_in_flight", self.max_in_flight),
+            ("max_virtual_queues", self.max_virtual_queues),
+            ("virtual_queue_capacity", self.virtual_queue_capacity),
+        ] {
+            let most = Semaphore::MAX_PERMITS;
+            require((1..=most).contains(&bound), format_args!("{name} must be from 1 to {most}"))?;
+        }
+        require(
+            self.existing_queue.is_none() || self.blueprint == Blueprint::default(),
+            "an existing reply queue keeps its own name, attributes and tags; do not set them too",
+        )?;
+        check_poll_wait(self.poll_wait)?;
+        self.blueprint.check()
+    }
+}
+
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder").finish_non_exhaustive()
+    }
+}

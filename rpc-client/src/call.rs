@@ -1,0 +1,133 @@
+//! Requests that are being put together. Awaiting one sends it.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqs_rpc_core::internal::envelope::{IDEMPOTENCY_KEY, Reply};
+use tokio::time::Instant;
+
+use crate::request::{ReplyTo, Request};
+use crate::{CallError, Failure};
+
+type Decode<T, E> = fn(&Reply) -> Result<T, CallError<E>>;
+
+/// A call that gives a `T` or the method's error `E` when awaited.
+///
+/// # Cancel safety
+/// Dropping the future frees its place and discards a late reply. A request that has not left is
+/// not sent; one that has is not recalled, and may still run.
+#[derive(Debug)]
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Call<T, E> {
+    request: Request,
+    decode: Decode<T, E>,
+}
+
+/// A request whose result is not waited for. Awaiting it gives its correlation id once SQS has it.
+///
+/// # Cancel safety
+/// Dropping the future keeps a request that has not left from being sent.
+#[derive(Debug)]
+#[must_use = "nothing is sent until this is awaited"]
+pub struct OneWay {
+    request: Request,
+}
+
+/// The setters that calls and one-way requests share.
+macro_rules! request_setters {
+    () => {
+        /// Adds a header for the handler to read.
+        pub fn metadata(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+            self.request.metadata.insert(name.into(), value.into());
+            self
+        }
+
+        /// Names the operation, so that a handler can recognise a retry of it and not repeat it.
+        pub fn idempotency_key(self, key: impl Into<String>) -> Self {
+            self.metadata(IDEMPOTENCY_KEY, key)
+        }
+
+        /// On a FIFO queue, requests of one group run one at a time, in the order in which they
+        /// were first polled. By default each is its own group. On a standard queue this names the
+        /// tenant, for fair queueing.
+        pub fn group(mut self, group: impl Into<String>) -> Self {
+            self.request.group = Some(group.into());
+            self
+        }
+
+        /// Sets the W3C trace context, which the feature `opentelemetry` otherwise fills in.
+        pub fn traceparent(mut self, traceparent: impl Into<String>) -> Self {
+            self.request.traceparent = Some(traceparent.into());
+            self
+        }
+    };
+}
+
+impl<T, E> Call<T, E> {
+    pub(crate) fn new(mut request: Request, reply_to: ReplyTo, decode: Decode<T, E>) -> Self {
+        request.reply_to = reply_to;
+        Self { request, decode }
+    }
+
+    /// How long to wait in all. The server drops the request once this has passed.
+    /// Default: the client's [`timeout`](crate::ClientBuilder::timeout).
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.request.timeout = timeout;
+        self
+    }
+
+    /// Ends the call at `deadline`, if that comes before its timeout. A handler passes its
+    /// context's deadline here so that nested calls inherit it.
+    pub fn deadline(mut self, deadline: impl Into<Option<Instant>>) -> Self {
+        self.request.deadline = deadline.into();
+        self
+    }
+
+    request_setters!();
+}
+
+impl<T: 'static, E: 'static> IntoFuture for Call<T, E> {
+    type Output = Result<T, CallError<E>>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.request.perform(move |_, reply| (self.decode)(&reply), CallError::failure))
+    }
+}
+
+impl OneWay {
+    pub(crate) fn new(request: Request) -> Self {
+        Self { request }
+    }
+
+    /// How long to keep trying to hand the request to SQS.
+    /// Default: the client's [`timeout`](crate::ClientBuilder::timeout).
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.request.timeout = timeout;
+        self
+    }
+
+    /// Has the server drop the request unless it is done within `lifetime`. Default: never.
+    pub fn expires_in(mut self, lifetime: Duration) -> Self {
+        self.request.lifetime = Some(lifetime);
+        self
+    }
+
+    /// Has the result sent to a queue URL or virtual queue address, which the server must accept.
+    pub fn reply_to(mut self, address: impl Into<Arc<str>>) -> Self {
+        self.request.reply_to = ReplyTo::Address(address.into());
+        self
+    }
+
+    request_setters!();
+}
+
+impl IntoFuture for OneWay {
+    type Output = Result<String, Failure>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.request.perform(|id, _| Ok(id.to_owned()), |failure| Some(failure)))
+    }
+}

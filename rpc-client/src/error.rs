@@ -1,0 +1,155 @@
+//! How a call can fail.
+
+use std::fmt;
+
+use sqs_rpc_core::TransportError;
+
+/// Why a call gave no response. `E` is the method's own error.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CallError<E> {
+    /// The handler ran and returned this error.
+    #[error("the method failed: {0:?}")]
+    Method(E),
+    /// The call itself failed.
+    #[error(transparent)]
+    Failed(#[from] Failure),
+}
+
+impl<E> CallError<E> {
+    /// Whether the handler ran.
+    pub fn execution(&self) -> Execution {
+        self.failure().map_or(Execution::Ran, Failure::execution)
+    }
+
+    /// The failure, unless this is the method's own error.
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Method(_) => None,
+            Self::Failed(failure) => Some(failure),
+        }
+    }
+}
+
+/// What is known about the handler of a failed call, and so whether a retry is safe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Execution {
+    /// The request never reached the queue. A retry is safe.
+    DidNotRun,
+    /// The handler may have run, or may still. Retry only with an idempotency key.
+    MayHaveRun,
+    /// The handler ran to its end.
+    Ran,
+}
+
+impl fmt::Display for Execution {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::DidNotRun => "the handler did not run",
+            Self::MayHaveRun => "the handler may have run",
+            Self::Ran => "the handler ran",
+        })
+    }
+}
+
+/// A call that ended with neither a response nor the method's own error.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Failure {
+    kind: FailureKind,
+    pub(crate) execution: Execution,
+    message: String,
+    pub(crate) cause: Option<TransportError>,
+}
+
+/// What went wrong in a [`Failure`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// The request cannot be written as JSON, or has something that SQS forbids.
+    InvalidRequest,
+    /// The request, with its attributes, does not fit in a message.
+    RequestTooLarge,
+    /// The queue that the request is for does not exist.
+    QueueMissing,
+    /// SQS refused the request, for example for want of a permission.
+    Refused,
+    /// The time ran out.
+    TimedOut,
+    /// The reply queue vanished while the call waited.
+    ReplyQueueLost,
+    /// The client was closed.
+    Closed,
+    /// The server could not read the request.
+    BadRequest,
+    /// The server has no such method.
+    UnknownMethod,
+    /// The response does not fit in a message.
+    ResponseTooLarge,
+    /// The handler panicked, or the server failed in another way.
+    Internal,
+    /// The reply is not the JSON of the method's response or error.
+    BadReply,
+}
+
+impl FailureKind {
+    /// The value of the `outcome` label in metrics.
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::InvalidRequest => "invalid_request",
+            Self::RequestTooLarge => "request_too_large",
+            Self::QueueMissing => "queue_missing",
+            Self::Refused => "refused",
+            Self::TimedOut => "timed_out",
+            Self::ReplyQueueLost => "reply_queue_lost",
+            Self::Closed => "closed",
+            Self::BadRequest => "bad_request",
+            Self::UnknownMethod => "unknown_method",
+            Self::ResponseTooLarge => "response_too_large",
+            Self::Internal => "internal",
+            Self::BadReply => "bad_reply",
+        }
+    }
+}
+
+impl Failure {
+    /// A failure before anything was sent.
+    pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, execution: Execution::DidNotRun, message: message.into(), cause: None }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::InvalidRequest, message)
+    }
+
+    pub(crate) fn closed() -> Self {
+        Self::new(FailureKind::Closed, "the client is closed")
+    }
+
+    pub(crate) fn with_execution(self, execution: Execution) -> Self {
+        Self { execution, ..self }
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> FailureKind {
+        self.kind
+    }
+
+    /// Whether the handler ran.
+    pub fn execution(&self) -> Execution {
+        self.execution
+    }
+
+    /// The last SQS error that stood in the call's way, if any did.
+    pub fn transport_error(&self) -> Option<&TransportError> {
+        self.cause.as_ref()
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        if let Some(cause) = &self.cause {
+            write!(f, "; last SQS error: {cause}")?;
+        }
+        write!(f, " ({})", self.execution)
+    }
+}

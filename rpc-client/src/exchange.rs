@@ -1,0 +1,142 @@
+//! One request's progress, shared by its caller, the sender and the reader of replies.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use sqs_rpc_core::internal::envelope::{self, Reply, TIMEOUT_BYTES};
+use sqs_rpc_core::internal::limits::message_size;
+use sqs_rpc_core::internal::{Entry, Link, Next};
+use sqs_rpc_core::{BatchResult, OutgoingMessage, TransportError, TransportErrorKind};
+use tokio::sync::{Notify, OwnedSemaphorePermit};
+use tokio::time::Instant;
+
+use crate::{Execution, Failure, FailureKind};
+
+/// Ends once: the first of reply, failure and abandonment wins.
+///
+/// One lock covers both ending and starting a send, so after "did not run" nothing is sent.
+#[derive(Debug)]
+pub(crate) struct Exchange {
+    /// If not, it ends with an empty reply as soon as SQS accepts the request.
+    pub(crate) awaits_reply: bool,
+    progress: Mutex<Progress>,
+    ended: Notify,
+    /// Kept here so that the bound on calls also covers unsent requests of dropped calls.
+    _permit: OwnedSemaphorePermit,
+}
+
+#[derive(Debug, Default)]
+struct Progress {
+    over: bool,
+    ending: Option<Result<Reply, Failure>>,
+    sending: bool,
+    may_have_arrived: bool,
+    last_error: Option<TransportError>,
+}
+
+impl Exchange {
+    pub(crate) fn new(awaits_reply: bool, _permit: OwnedSemaphorePermit) -> Arc<Self> {
+        Arc::new(Self { awaits_reply, progress: Mutex::default(), ended: Notify::new(), _permit })
+    }
+
+    /// Ends the exchange unless it is over, and says whether it did. A failure is completed with
+    /// what is known about the request.
+    pub(crate) fn end(&self, ending: Result<Reply, Failure>) -> bool {
+        let mut progress = self.progress.lock();
+        if std::mem::replace(&mut progress.over, true) {
+            return false;
+        }
+        progress.ending = Some(ending.map_err(|mut failure| {
+            if progress.sending || progress.may_have_arrived {
+                failure.execution = Execution::MayHaveRun;
+            }
+            failure.cause = progress.last_error.take().or(failure.cause);
+            failure
+        }));
+        drop(progress);
+        self.ended.notify_one();
+        true
+    }
+
+    /// Keeps a request that has not left from leaving.
+    pub(crate) fn abandon(&self) {
+        self.progress.lock().over = true;
+    }
+
+    /// Waits for the end. Cancel safe.
+    pub(crate) async fn ending(&self) -> Result<Reply, Failure> {
+        loop {
+            if let Some(ending) = self.progress.lock().ending.take() {
+                return ending;
+            }
+            self.ended.notified().await;
+        }
+    }
+}
+
+/// A request on its way to the queue.
+#[derive(Debug)]
+pub(crate) struct Outbound {
+    pub(crate) exchange: Arc<Exchange>,
+    pub(crate) message: OutgoingMessage,
+    /// When the server should stop caring about it.
+    pub(crate) expires_at: Option<Instant>,
+}
+
+impl Entry for Outbound {
+    type Wire = OutgoingMessage;
+
+    async fn request(link: &Link, queue: &str, batch: &[OutgoingMessage]) -> BatchResult {
+        link.send(queue, batch).await
+    }
+
+    fn size(&self) -> usize {
+        message_size(&self.message) + TIMEOUT_BYTES
+    }
+
+    fn group(&self) -> Option<&str> {
+        // Only a FIFO queue has a deduplication id, and the default group has no second member.
+        let id = self.message.deduplication_id.as_deref()?;
+        self.message.group_id.as_deref().filter(|&group| group != id)
+    }
+
+    fn begin(&mut self) -> Option<OutgoingMessage> {
+        let mut progress = self.exchange.progress.lock();
+        if progress.over {
+            return None;
+        }
+        progress.sending = true;
+        drop(progress);
+
+        let mut message = self.message.clone();
+        if let Some(expires_at) = self.expires_at {
+            envelope::set_timeout(&mut message, expires_at.duration_since(Instant::now()));
+        }
+        Some(message)
+    }
+
+    fn finish(&mut self, result: Result<(), TransportError>, _attempt: u32) -> Next {
+        let error = result.as_ref().err().map(TransportError::kind);
+        let mut progress = self.exchange.progress.lock();
+        progress.sending = false;
+        progress.may_have_arrived |= matches!(error, None | Some(TransportErrorKind::Uncertain));
+        progress.last_error = result.err();
+        let over = progress.over;
+        drop(progress);
+
+        let ending = match error {
+            _ if over => return Next::Done,
+            None if self.exchange.awaits_reply => return Next::Done,
+            None => Ok(Reply::default()),
+            Some(TransportErrorKind::QueueMissing) => {
+                Err(Failure::new(FailureKind::QueueMissing, "the queue does not exist"))
+            }
+            Some(TransportErrorKind::Refused) => {
+                Err(Failure::new(FailureKind::Refused, "SQS refused the request"))
+            }
+            Some(_) => return Next::Retry,
+        };
+        self.exchange.end(ending);
+        Next::Done
+    }
+}

@@ -1,0 +1,49 @@
+//! The tags by which a live client's reply queue is told from a dead one's.
+//!
+//! They are those of AWS's Temporary Queue Client for Java, so either side's sweeper works.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use sqs_rpc_core::Properties;
+
+const RETENTION_TAG: &str = "__IdleQueueRetentionPeriodSeconds";
+const HEARTBEAT_TAG: &str = "__AmazonSQSIdleQueueDeletingClient.LastHeartbeatTimestamp";
+
+/// Several beats in a row can fail, as when tagging is throttled, before a queue looks dead.
+pub(crate) const BEATS_PER_RETENTION: u32 = 5;
+
+/// The tags that say "alive at `now`, and dead if silent for `retention`".
+pub(crate) fn tags(now: SystemTime, retention: Duration) -> Properties {
+    let millis = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+    Properties::from([
+        (RETENTION_TAG.to_owned(), retention.as_secs().to_string()),
+        (HEARTBEAT_TAG.to_owned(), millis.to_string()),
+    ])
+}
+
+/// Whether a queue with these tags was abandoned. Missing or unreadable tags mean no.
+pub(crate) fn is_dead(tags: &Properties, now: SystemTime) -> bool {
+    let number = |tag| tags.get(tag)?.parse::<u64>().ok();
+    let dies_at = || {
+        UNIX_EPOCH
+            .checked_add(Duration::from_millis(number(HEARTBEAT_TAG)?))?
+            .checked_add(Duration::from_secs(number(RETENTION_TAG)?))
+    };
+    dies_at().is_some_and(|dies_at| dies_at < now)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_is_dead_only_with_two_readable_tags_and_an_old_heartbeat() {
+        let at = |seconds| UNIX_EPOCH + Duration::from_secs(seconds);
+        let mut tags = tags(at(1000), Duration::from_secs(300));
+        assert!(!is_dead(&tags, at(1300)));
+        assert!(is_dead(&tags, at(1301)));
+        tags.insert(RETENTION_TAG.to_owned(), "soon".to_owned());
+        assert!(!is_dead(&tags, at(9000)));
+        assert!(!is_dead(&Properties::new(), at(9000)));
+    }
+}

@@ -1,0 +1,112 @@
+//! The task that reads the reply queue, and replaces it if it vanishes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqs_rpc_core::internal::limits::MAX_BATCH_ENTRIES;
+use sqs_rpc_core::internal::{HealthCell, Link, LogLimit, Poller, Receipts, backoff};
+use sqs_rpc_core::{ReceiveOptions, ReceivedMessage, TransportErrorKind};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use crate::reply_queue::{Blueprint, VISIBILITY_TIMEOUT};
+use crate::waiters::{Routed, Waiters};
+
+/// Replies are handed on at once, so this only has to be more than all polls ask for.
+const SLOTS: usize = 1024;
+const FIRST_DEFERRAL: Duration = Duration::from_secs(1);
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(120);
+/// A queue that is lost younger than this counts as a failure to make one.
+const SETTLED_AGE: Duration = Duration::from_secs(60);
+
+pub(crate) struct ReplyReader {
+    pub(crate) link: Arc<Link>,
+    pub(crate) waiters: Arc<Waiters>,
+    pub(crate) receipts: Arc<Receipts>,
+    pub(crate) health: HealthCell,
+    pub(crate) poll_wait: Duration,
+    /// The reply queue's URL; `None` while it is being replaced.
+    pub(crate) address: watch::Sender<Option<Arc<str>>>,
+}
+
+impl ReplyReader {
+    /// Reads a queue of the user's, which is never replaced: it can only come back.
+    pub(crate) async fn read_existing(self, queue: Arc<str>) {
+        let mut poller = self.poller(&queue, Some(VISIBILITY_TIMEOUT));
+        loop {
+            self.read_until_missing(&mut poller, &queue).await;
+            self.waiters.reply_queue_lost();
+        }
+    }
+
+    /// Reads the client's own queue, and each one that replaces it.
+    pub(crate) async fn read_own(self, mut queue: Arc<str>, blueprint: Blueprint) {
+        let mut failures = 0;
+        loop {
+            let born = Instant::now();
+            let mut poller = self.poller(&queue, None);
+            tokio::select! {
+                biased;
+                () = self.read_until_missing(&mut poller, &queue) => drop(poller),
+                never = blueprint.keep_alive(&self.link, &queue) => match never {},
+            }
+            // Waiters register before they read the address. So each one is either ended below
+            // or never sees the dead address.
+            self.address.send_replace(None);
+            self.waiters.reply_queue_lost();
+
+            if born.elapsed() >= SETTLED_AGE {
+                failures = 0;
+            }
+            queue = self.replace(&blueprint, &mut failures).await;
+            self.address.send_replace(Some(queue.clone()));
+            tracing::warn!(%queue, "the reply queue vanished and was replaced");
+        }
+    }
+
+    async fn replace(&self, blueprint: &Blueprint, failures: &mut u32) -> Arc<str> {
+        let log = LogLimit::default();
+        loop {
+            if *failures > 0 {
+                sleep(self.link.pause_after(*failures)).await;
+            }
+            *failures = failures.saturating_add(1);
+            match blueprint.create(&self.link).await {
+                Ok(queue) => return queue.into(),
+                Err(error) => {
+                    if let Some(suppressed) = log.admit() {
+                        tracing::warn!(%error, suppressed, "could not replace the reply queue");
+                    }
+                }
+            }
+        }
+    }
+
+    fn poller(&self, queue: &Arc<str>, visibility_timeout: Option<Duration>) -> Poller {
+        let mut options = ReceiveOptions::new(MAX_BATCH_ENTRIES, self.poll_wait);
+        options.visibility_timeout = visibility_timeout;
+        Poller::new(self.link.clone(), queue.clone(), options, SLOTS, self.health.clone())
+    }
+
+    async fn read_until_missing(&self, poller: &mut Poller, queue: &Arc<str>) {
+        loop {
+            match poller.next().await {
+                Ok(received) => received.messages.into_iter().for_each(|m| self.hand_on(queue, m)),
+                Err(error) if error.kind() == TransportErrorKind::QueueMissing => return,
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn hand_on(&self, queue: &Arc<str>, message: ReceivedMessage) {
+        match self.waiters.route(&message) {
+            Routed::Delivered | Routed::Orphan => {
+                self.receipts.delete(queue, message.receipt_handle)
+            }
+            Routed::MailboxFull => {
+                let delay = backoff(FIRST_DEFERRAL, LONGEST_DEFERRAL, message.receive_count);
+                self.receipts.release(queue, message.receipt_handle, delay);
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! A request queue, as its callers see it.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use sqs_rpc_core::Method;
+
+use crate::request::{ReplyTo, Request};
+use crate::{Call, CallError, Client, OneWay, decode};
+
+/// A request queue to call, from [`Client::service`]. Cheap to clone.
+///
+/// It is also a `tower` service for every [`Method`], so ordinary layers can wrap it.
+#[derive(Clone, Debug)]
+pub struct Service {
+    client: Client,
+    queue: Arc<str>,
+    reply_to: ReplyTo,
+}
+
+impl Service {
+    pub(crate) fn new(client: Client, queue: Arc<str>) -> Self {
+        Self { client, queue, reply_to: ReplyTo::Client }
+    }
+
+    /// The URL of the request queue.
+    pub fn url(&self) -> &str {
+        &self.queue
+    }
+
+    /// Gives each call a virtual reply address of its own, for a server that does not echo the
+    /// correlation id, such as the responder of AWS's Temporary Queue Client for Java.
+    #[must_use]
+    pub fn with_virtual_reply_addresses(self) -> Self {
+        Self { reply_to: ReplyTo::ClientVirtual, ..self }
+    }
+
+    /// Calls a method. Nothing is sent until the call is awaited.
+    pub fn call<M: Method>(&self, request: M) -> Call<M::Response, M::Error> {
+        let request = Request::typed(self.client.clone(), self.queue.clone(), &request);
+        Call::new(request, self.reply_to.clone(), decode::json)
+    }
+
+    /// Calls a method by name, passing the bodies of request, response and error through untouched.
+    ///
+    /// An empty `method` names none, which reaches the server's fallback handler.
+    pub fn call_raw(&self, method: &str, body: impl Into<Arc<str>>) -> Call<String, String> {
+        let request = Request::raw(self.client.clone(), self.queue.clone(), method, body.into());
+        Call::new(request, self.reply_to.clone(), decode::text)
+    }
+
+    /// Sends a request without waiting for its result, for work that must outlive this client.
+    pub fn send<M: Method>(&self, request: M) -> OneWay {
+        OneWay::new(Request::typed(self.client.clone(), self.queue.clone(), &request))
+    }
+
+    /// Like [`send`](Self::send), with a method's name and a body that is passed through untouched.
+    pub fn send_raw(&self, method: &str, body: impl Into<Arc<str>>) -> OneWay {
+        OneWay::new(Request::raw(self.client.clone(), self.queue.clone(), method, body.into()))
+    }
+}
+
+impl<M: Method> tower_service::Service<M> for Service {
+    type Response = M::Response;
+    type Error = CallError<M::Error>;
+    type Future = <Call<M::Response, M::Error> as IntoFuture>::IntoFuture;
+
+    /// Always ready: a call waits for its turn within its own timeout.
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: M) -> Self::Future {
+        Service::call(self, request).into_future()
+    }
+}

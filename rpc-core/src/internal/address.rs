@@ -1,0 +1,66 @@
+//! Queue URLs and virtual queue addresses.
+
+/// Splits an address into the queue to send to and the name of a virtual queue on it.
+pub fn split_address(address: &str) -> (&str, Option<&str>) {
+    match address.split_once('#') {
+        Some((queue, name)) => (queue, Some(name)),
+        None => (address, None),
+    }
+}
+
+/// Whether this name or URL is that of a FIFO queue.
+pub fn is_fifo(queue: &str) -> bool {
+    queue.ends_with(".fifo")
+}
+
+/// Whether SQS accepts `name` as the name of a queue.
+pub fn is_queue_name(name: &str) -> bool {
+    let stem = name.strip_suffix(".fifo").unwrap_or(name);
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
+    !stem.is_empty() && name.len() <= 80 && stem.bytes().all(allowed)
+}
+
+/// The part of a queue URL that SQS goes by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QueuePath<'a> {
+    /// The owner. `None` for a bare name, which means the account of whoever uses it.
+    pub account: Option<&'a str>,
+    /// The queue's name.
+    pub name: &'a str,
+}
+
+impl<'a> QueuePath<'a> {
+    /// Reads `scheme://host/account/name` or a bare name.
+    ///
+    /// Nothing looser passes, so that SQS cannot read a URL as another queue than we do.
+    pub fn parse(queue: &'a str) -> Option<Self> {
+        let Some(rest) = queue.strip_prefix("https://").or_else(|| queue.strip_prefix("http://"))
+        else {
+            return is_queue_name(queue).then_some(Self { account: None, name: queue });
+        };
+        let (host, path) = rest.split_once('/')?;
+        let (account, name) = path.split_once('/')?;
+        let plain = !host.is_empty()
+            && !host.contains(['?', '#', '\\'])
+            && account.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        (plain && is_queue_name(name)).then_some(Self { account: Some(account), name })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_urls_and_names_parse() {
+        assert_eq!(
+            QueuePath::parse("https://sqs.eu-west-1.amazonaws.com/123/jobs.fifo"),
+            Some(QueuePath { account: Some("123"), name: "jobs.fifo" })
+        );
+        assert_eq!(QueuePath::parse("jobs"), Some(QueuePath { account: None, name: "jobs" }));
+        for odd in ["", "a b", "http://h/1/a/../b", "http://h?/1/a", "http://h/1/a?b", "http://h/a"]
+        {
+            assert_eq!(QueuePath::parse(odd), None, "{odd}");
+        }
+    }
+}

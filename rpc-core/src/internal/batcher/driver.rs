@@ -1,0 +1,174 @@
+//! The task behind a batcher.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{JoinSet, yield_now};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::lane::{Lane, Queued};
+use super::{Command, Entry, Next};
+use crate::internal::{Link, LogLimit};
+use crate::{TransportError, TransportErrorKind};
+
+pub(super) struct Driver<E> {
+    link: Arc<Link>,
+    linger: Option<Duration>,
+    /// Only queues with work under way have a lane.
+    lanes: BTreeMap<Arc<str>, Lane<E>>,
+    /// A task each, as the SDK's work on a request is worth spreading over cores.
+    requests: JoinSet<Attempted<E>>,
+    pauses: JoinSet<(Arc<str>, Vec<Queued<E>>)>,
+    flushes: Vec<oneshot::Sender<()>>,
+    retry_log: LogLimit,
+}
+
+/// What is left to do after one request.
+struct Attempted<E> {
+    queue: Arc<str>,
+    finished_groups: Vec<String>,
+    retries: Vec<Queued<E>>,
+    retry_cause: Option<TransportError>,
+}
+
+impl<E: Entry> Driver<E> {
+    pub(super) fn new(link: Arc<Link>, linger: Option<Duration>) -> Self {
+        Self {
+            link,
+            linger,
+            lanes: BTreeMap::new(),
+            requests: JoinSet::new(),
+            pauses: JoinSet::new(),
+            flushes: Vec::new(),
+            retry_log: LogLimit::default(),
+        }
+    }
+
+    pub(super) async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Command<E>>) {
+        loop {
+            self.accept_all(&mut inbox);
+            self.launch(None);
+            if self.next_due().is_some_and(|due| due <= Instant::now()) {
+                // Tasks that woke together with the one that pushed get to join its batch.
+                yield_now().await;
+                self.accept_all(&mut inbox);
+                self.launch(Some(Instant::now()));
+            }
+            if self.lanes.is_empty() && self.pauses.is_empty() {
+                self.flushes.clear();
+            }
+            let due = self.next_due();
+            tokio::select! {
+                biased;
+                Some(ended) = self.requests.join_next() => {
+                    let Ok(attempted) = ended else { return };
+                    self.request_ended(attempted);
+                }
+                Some(ended) = self.pauses.join_next() => {
+                    let Ok((queue, retries)) = ended else { return };
+                    let lane = self.lane(queue);
+                    retries.into_iter().rev().for_each(|queued| lane.retry(queued));
+                }
+                command = inbox.recv() => {
+                    let Some(command) = command else { return };
+                    self.accept(command, Instant::now());
+                }
+                Some(()) = async { sleep_until(due?).await; Some(()) } => {}
+            }
+        }
+    }
+
+    fn lane(&mut self, queue: Arc<str>) -> &mut Lane<E> {
+        self.lanes.entry(queue).or_insert_with(Lane::new)
+    }
+
+    fn accept_all(&mut self, inbox: &mut mpsc::UnboundedReceiver<Command<E>>) {
+        let now = Instant::now();
+        while let Ok(command) = inbox.try_recv() {
+            self.accept(command, now);
+        }
+    }
+
+    fn accept(&mut self, command: Command<E>, now: Instant) {
+        match command {
+            Command::Push(queue, entry) => self.lane(queue).push(entry, now),
+            Command::Flush(done) => self.flushes.push(done),
+        }
+    }
+
+    fn linger(&self) -> Option<Duration> {
+        if self.flushes.is_empty() { self.linger } else { Some(Duration::ZERO) }
+    }
+
+    fn next_due(&self) -> Option<Instant> {
+        self.lanes.values().filter_map(|lane| lane.due_at(self.linger())).min()
+    }
+
+    /// Starts a request for each full batch, and for each partial one that is due by `due_by`.
+    fn launch(&mut self, due_by: Option<Instant>) {
+        let linger = self.linger();
+        let is_due =
+            |lane: &Lane<E>| due_by.zip(lane.due_at(linger)).is_some_and(|(by, at)| at <= by);
+        self.lanes.retain(|queue, lane| {
+            while let Some(batch) = lane.take_batch(is_due(lane)) {
+                self.requests.spawn(attempt(self.link.clone(), queue.clone(), batch));
+            }
+            !lane.is_idle()
+        });
+    }
+
+    fn request_ended(&mut self, attempted: Attempted<E>) {
+        let Attempted { queue, finished_groups, retries, retry_cause } = attempted;
+        self.lane(queue.clone()).request_ended(finished_groups);
+        if let Some(cause) = retry_cause
+            && let Some(suppressed) = self.retry_log.admit()
+        {
+            tracing::warn!(%queue, %cause, suppressed, "an SQS request failed and will be retried");
+        }
+        if let Some(failures) = retries.iter().map(|queued| queued.attempts).min() {
+            let pause = sleep(self.link.pause_after(failures));
+            self.pauses.spawn(async move {
+                pause.await;
+                (queue, retries)
+            });
+        }
+    }
+}
+
+async fn attempt<E: Entry>(
+    link: Arc<Link>,
+    queue: Arc<str>,
+    mut batch: Vec<Queued<E>>,
+) -> Attempted<E> {
+    let mut finished_groups = Vec::new();
+    let mut keep_if = |keep: bool, entry: &E| {
+        finished_groups.extend(entry.group().filter(|_| !keep).map(str::to_owned));
+        keep
+    };
+
+    let mut wire = Vec::with_capacity(batch.len());
+    batch.retain_mut(|queued| {
+        let wanted = queued.entry.begin().map(|entry| wire.push(entry)).is_some();
+        keep_if(wanted, &queued.entry)
+    });
+
+    let response =
+        if wire.is_empty() { Ok(Vec::new()) } else { E::request(&link, &queue, &wire).await };
+    let mut results = response.unwrap_or_else(|error| vec![Err(error); wire.len()]).into_iter();
+
+    let mut retry_cause = None;
+    batch.retain_mut(|queued| {
+        let result = results.next().unwrap_or_else(|| {
+            Err(TransportError::new(TransportErrorKind::Uncertain, "no result for a batch entry"))
+        });
+        queued.attempts = queued.attempts.saturating_add(1);
+        let retry = queued.entry.finish(result.clone(), queued.attempts) == Next::Retry;
+        if retry {
+            retry_cause = result.err();
+        }
+        keep_if(retry, &queued.entry)
+    });
+    Attempted { queue, finished_groups, retries: batch, retry_cause }
+}

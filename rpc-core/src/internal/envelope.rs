@@ -1,0 +1,223 @@
+//! How requests and replies are written into SQS messages.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::limits::{MAX_RETENTION, attribute_size, is_fifo_id};
+use super::{Entropy, is_fifo, split_address};
+use crate::{Metadata, OutgoingMessage, ReceivedMessage, to_json};
+
+/// The entry of [`Metadata`] that holds the idempotency key.
+pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
+/// How the names of reply queues start, unless the user chooses otherwise.
+pub const REPLY_QUEUE_PREFIX: &str = "rpc-reply-";
+/// The most that [`set_timeout`] adds to a message.
+pub const TIMEOUT_BYTES: usize =
+    attribute_size(Attribute::TimeoutMs.name(), MAX_RETENTION.as_millis().ilog10() as usize + 1);
+
+/// The message attributes of the protocol.
+#[derive(Clone, Copy, Debug)]
+pub enum Attribute {
+    /// The method's name.
+    Method,
+    /// What ties a reply to its request.
+    CorrelationId,
+    /// The reply address.
+    ResponseQueueUrl,
+    /// What was left of the caller's timeout when the request was sent.
+    TimeoutMs,
+    /// W3C trace context.
+    Traceparent,
+    /// The caller's headers, as a JSON object.
+    Metadata,
+    /// What kind of reply this is.
+    Status,
+    /// The virtual queue that the message is for.
+    VirtualQueue,
+}
+
+impl Attribute {
+    const NAMES: [&str; 8] = [
+        "Method",
+        "CorrelationId",
+        "ResponseQueueUrl",
+        "TimeoutMs",
+        "traceparent",
+        "Metadata",
+        "Status",
+        "__AmazonSQSVirtualQueuesClient.QueueName",
+    ];
+
+    /// The name on the wire.
+    pub const fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+
+    /// This attribute's value in `message`.
+    pub fn get(self, message: &ReceivedMessage) -> Option<&Arc<str>> {
+        message.attributes.iter().find(|(name, _)| **name == *self.name()).map(|(_, value)| value)
+    }
+
+    /// Adds this attribute to `message`.
+    pub fn set(self, message: &mut OutgoingMessage, value: impl Into<Arc<str>>) {
+        static SHARED: LazyLock<[Arc<str>; 8]> = LazyLock::new(|| Attribute::NAMES.map(Arc::from));
+        message.attributes.push((SHARED[self as usize].clone(), value.into()));
+    }
+}
+
+/// Writes `TimeoutMs`, rounding up so that a server never gives up before its caller.
+pub fn set_timeout(message: &mut OutgoingMessage, left: Duration) {
+    let millis = left.min(MAX_RETENTION).as_nanos().div_ceil(1_000_000);
+    Attribute::TimeoutMs.set(message, millis.to_string());
+}
+
+/// Reads `TimeoutMs`. One that is zero or negative has run out.
+pub fn timeout(message: &ReceivedMessage) -> Result<Option<Duration>, String> {
+    let Some(text) = Attribute::TimeoutMs.get(message) else { return Ok(None) };
+    let millis = text.parse::<f64>().ok().filter(|millis| millis.is_finite());
+    let millis = millis.ok_or("the attribute TimeoutMs must be a number of milliseconds")?;
+    Ok(Some(Duration::from_secs_f64((millis / 1000.0).clamp(0.0, MAX_RETENTION.as_secs_f64()))))
+}
+
+/// Reads `Metadata`.
+pub fn metadata(message: &ReceivedMessage) -> Result<Metadata, String> {
+    let Some(json) = Attribute::Metadata.get(message) else { return Ok(Metadata::new()) };
+    serde_json::from_str(json).map_err(|error| {
+        format!("the attribute Metadata must be a JSON object of strings: {error}")
+    })
+}
+
+/// Readies `message` for a plain or virtual address, and gives the queue to send it to.
+///
+/// A FIFO queue needs a group and a deduplication id: `id` serves as both, where SQS accepts it.
+pub fn address_to(
+    message: &mut OutgoingMessage,
+    address: &Arc<str>,
+    id: &str,
+    entropy: &Entropy,
+) -> Arc<str> {
+    let (queue, virtual_queue) = split_address(address);
+    if is_fifo(queue) {
+        let id = if is_fifo_id(id) { id.to_owned() } else { entropy.id().to_string() };
+        message.group_id.get_or_insert_with(|| id.clone());
+        message.deduplication_id = Some(id);
+    }
+    let Some(name) = virtual_queue else { return address.clone() };
+    Attribute::VirtualQueue.set(message, name);
+    queue.into()
+}
+
+/// What kind of reply a message is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Status {
+    /// The body is the response.
+    #[default]
+    Ok,
+    /// The body is the method's error.
+    Error,
+    /// The server could not read the request.
+    BadRequest,
+    /// The server has no such method.
+    UnknownMethod,
+    /// The response did not fit in a message.
+    TooLarge,
+    /// The server failed in another way.
+    Internal,
+}
+
+impl Status {
+    /// The name on the wire.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Error => "error",
+            Self::BadRequest => "bad_request",
+            Self::UnknownMethod => "unknown_method",
+            Self::TooLarge => "too_large",
+            Self::Internal => "internal",
+        }
+    }
+
+    fn parse(name: &str) -> Self {
+        [Self::Ok, Self::Error, Self::BadRequest, Self::UnknownMethod, Self::TooLarge]
+            .into_iter()
+            .find(|status| status.name() == name)
+            .unwrap_or(Self::Internal)
+    }
+}
+
+/// The answer to a request.
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    /// How to read the body.
+    pub status: Status,
+    /// The response, the method's error, or an explanation.
+    pub body: Arc<str>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Explanation {
+    message: String,
+}
+
+/// An explanation can quote the request, and must fit in a message even so.
+const MAX_EXPLANATION_BYTES: usize = 1024;
+
+impl Reply {
+    /// A reply that explains why there is neither a response nor a method's error.
+    pub fn failure(status: Status, explanation: impl Into<String>) -> Self {
+        let mut message = explanation.into();
+        message.truncate(message.floor_char_boundary(MAX_EXPLANATION_BYTES));
+        let body = to_json(&Explanation { message }).expect("a string is always valid JSON");
+        Self { status, body: body.into() }
+    }
+
+    /// Reads any message as a reply.
+    pub fn read(message: &ReceivedMessage) -> Self {
+        let status = Attribute::Status.get(message).map_or(Status::Ok, |name| Status::parse(name));
+        Self { status, body: message.body.clone() }
+    }
+
+    /// The explanation in a [`failure`](Self::failure), or the whole body if it has another form.
+    pub fn explanation(&self) -> String {
+        serde_json::from_str(&self.body)
+            .map_or_else(|_| self.body.to_string(), |Explanation { message }| message)
+    }
+
+    /// The message that answers the request with this correlation id.
+    pub fn into_message(self, correlation_id: Option<&Arc<str>>) -> OutgoingMessage {
+        let mut message = OutgoingMessage::new(self.body);
+        Attribute::Status.set(&mut message, self.status.name());
+        if let Some(id) = correlation_id {
+            Attribute::CorrelationId.set(&mut message, id.clone());
+        }
+        message
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(name: &str, value: &str) -> ReceivedMessage {
+        ReceivedMessage { attributes: vec![(name.into(), value.into())], ..Default::default() }
+    }
+
+    #[test]
+    fn an_absent_status_is_ok_and_an_unknown_one_is_internal() {
+        assert_eq!(Reply::read(&ReceivedMessage::default()).status, Status::Ok);
+        assert_eq!(Reply::read(&with("Status", "too_large")).status, Status::TooLarge);
+        assert_eq!(Reply::read(&with("Status", "teapot")).status, Status::Internal);
+    }
+
+    #[test]
+    fn any_finite_number_is_a_timeout() {
+        let read = |text| timeout(&with("TimeoutMs", text));
+        assert_eq!(read("1500"), Ok(Some(Duration::from_millis(1500))));
+        assert_eq!(read("-3"), Ok(Some(Duration::ZERO)));
+        assert_eq!(read("1e300"), Ok(Some(MAX_RETENTION)));
+        assert!(read("NaN").is_err() && read("soon").is_err());
+    }
+}

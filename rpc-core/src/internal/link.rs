@@ -1,0 +1,175 @@
+//! A transport with the guards that every request needs.
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::slice;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::limits::message_size;
+use super::{Entropy, QueuePath, backoff, require};
+use crate::TransportErrorKind::{QueueMissing, Refused, Unavailable, Uncertain};
+use crate::{
+    BatchResult, OutgoingMessage, ReceiveOptions, ReceivedMessage, SetupError, Transport,
+    TransportError,
+};
+
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A send gets a second more for each of these, so that a slow uplink is not taken for a hang.
+const SLOW_BYTES_PER_SECOND: usize = 100_000;
+/// Allowed beyond a poll's wait. Generous, as the response can hold 10 MiB.
+const RECEIVE_MARGIN: Duration = Duration::from_secs(10);
+/// Set-up starts no attempt later than this, so that a wrong endpoint shows at once.
+const SETUP_PATIENCE: Duration = Duration::from_secs(2);
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// Whether another attempt could succeed.
+pub fn is_transient(error: &TransportError) -> bool {
+    matches!(error.kind(), Unavailable | Uncertain)
+}
+
+/// One client's or server's way to SQS: each request is counted, and ends in bounded time.
+pub struct Link {
+    transport: Box<dyn Transport>,
+    entropy: Entropy,
+    requests: AtomicU64,
+}
+
+impl Link {
+    /// Wraps `transport`. A `seed` makes ids and jitter repeatable.
+    pub fn new(transport: Box<dyn Transport>, seed: Option<u64>) -> Arc<Self> {
+        Arc::new(Self { transport, entropy: Entropy::new(seed), requests: AtomicU64::new(0) })
+    }
+
+    /// The bare transport. Its requests belong inside [`attempt`](Self::attempt) or
+    /// [`set_up`](Self::set_up).
+    pub fn transport(&self) -> &dyn Transport {
+        &*self.transport
+    }
+
+    /// The source of ids and jitter.
+    pub fn entropy(&self) -> &Entropy {
+        &self.entropy
+    }
+
+    /// How many SQS requests were started.
+    pub fn requests(&self) -> u64 {
+        self.requests.load(Ordering::Relaxed)
+    }
+
+    /// How long to pause after this many failures in a row.
+    pub fn pause_after(&self, failures: u32) -> Duration {
+        self.entropy.jitter(backoff(FIRST_PAUSE, LONGEST_PAUSE, failures))
+    }
+
+    /// Makes one request.
+    pub async fn attempt<T>(
+        &self,
+        request: impl Future<Output = Result<T, TransportError>>,
+    ) -> Result<T, TransportError> {
+        self.attempt_within(ATTEMPT_TIMEOUT, request).await
+    }
+
+    async fn attempt_within<T>(
+        &self,
+        limit: Duration,
+        request: impl Future<Output = Result<T, TransportError>>,
+    ) -> Result<T, TransportError> {
+        self.requests.fetch_add(1, Ordering::Relaxed);
+        metrics::counter!("sqs_rpc_sqs_requests_total").increment(1);
+        // A panic in a user's transport must not take the entries of a batch with it, unanswered.
+        match timeout(limit, AssertUnwindSafe(request).catch_unwind()).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(_)) => Err(TransportError::new(Uncertain, "the transport panicked")),
+            Err(_) => {
+                Err(TransportError::new(Uncertain, format!("no answer from SQS in {limit:?}")))
+            }
+        }
+    }
+
+    /// Makes a request that someone is waiting on, retrying for a few seconds only.
+    ///
+    /// `verb` and `queue` describe it in the error, as in "could not *create* the queue *jobs*".
+    pub async fn set_up<T, F: Future<Output = Result<T, TransportError>>>(
+        &self,
+        verb: &str,
+        queue: &str,
+        request: impl Fn() -> F,
+    ) -> Result<T, SetupError> {
+        let give_up_at = Instant::now() + SETUP_PATIENCE;
+        let mut failures = 0;
+        loop {
+            let cause = match self.attempt(request()).await {
+                Ok(value) => return Ok(value),
+                Err(cause) => cause,
+            };
+            if cause.kind() == QueueMissing {
+                return Err(SetupError::QueueMissing(queue.to_owned()));
+            }
+            failures += 1;
+            let pause = self.pause_after(failures);
+            if !is_transient(&cause) || Instant::now() + pause > give_up_at {
+                return Err(SetupError::Sqs { action: format!("{verb} the queue {queue}"), cause });
+            }
+            sleep(pause).await;
+        }
+    }
+
+    /// The URL of a queue given by name or URL. A URL costs no request, and so needs no right.
+    pub async fn resolve(&self, queue: &str) -> Result<Arc<str>, SetupError> {
+        let path = QueuePath::parse(queue);
+        require(
+            path.is_some(),
+            format_args!(
+                "{queue:?} is neither a queue URL nor a queue name \
+                 (1 to 80 letters, digits, hyphens and underscores)"
+            ),
+        )?;
+        if path.is_some_and(|path| path.account.is_some()) {
+            return Ok(queue.into());
+        }
+        Ok(self.set_up("find", queue, || self.transport.queue_url(queue)).await?.into())
+    }
+
+    /// Sends a batch. One that is refused as a whole is sent again entry by entry, so that only
+    /// the entry at fault fails.
+    pub async fn send(&self, queue: &str, messages: &[OutgoingMessage]) -> BatchResult {
+        match self.send_once(queue, messages).await {
+            Err(error) if error.kind() == Refused && messages.len() > 1 => {
+                let alone = |message| async move {
+                    self.send_once(queue, slice::from_ref(message)).await?.into_iter().collect()
+                };
+                Ok(join_all(messages.iter().map(alone)).await)
+            }
+            result => result,
+        }
+    }
+
+    async fn send_once(&self, queue: &str, messages: &[OutgoingMessage]) -> BatchResult {
+        let bytes: usize = messages.iter().map(message_size).sum();
+        let upload = Duration::from_secs((bytes / SLOW_BYTES_PER_SECOND) as u64);
+        self.attempt_within(ATTEMPT_TIMEOUT + upload, self.transport.send(queue, messages)).await
+    }
+
+    /// Makes one long poll.
+    pub async fn receive(
+        &self,
+        queue: &str,
+        options: ReceiveOptions,
+    ) -> Result<Vec<ReceivedMessage>, TransportError> {
+        let request = self.transport.receive(queue, options);
+        self.attempt_within(options.wait + RECEIVE_MARGIN, request).await
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Link").field("requests", &self.requests).finish_non_exhaustive()
+    }
+}

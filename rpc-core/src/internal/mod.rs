@@ -1,0 +1,29 @@
+//! Machinery shared by `sqs-rpc-client` and `sqs-rpc-server`.
+//!
+//! This module is outside the stable surface: any release may change it.
+
+mod address;
+mod backoff;
+mod batcher;
+mod entropy;
+pub mod envelope;
+pub mod limits;
+mod link;
+mod log_limit;
+mod poller;
+mod receipts;
+pub mod trace;
+
+pub use address::{QueuePath, is_fifo, is_queue_name, split_address};
+pub use backoff::backoff;
+pub use batcher::{Batcher, Entry, Next};
+pub use entropy::Entropy;
+pub use link::{Link, is_transient};
+pub use log_limit::LogLimit;
+pub use poller::{HealthCell, Poller, Received, check_poll_wait};
+pub use receipts::Receipts;
+
+/// Fails with `problem` unless a setting is `valid`.
+pub fn require(valid: bool, problem: impl std::fmt::Display) -> Result<(), crate::SetupError> {
+    if valid { Ok(()) } else { Err(crate::SetupError::Invalid(problem.to_string())) }
+}

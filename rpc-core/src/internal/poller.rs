@@ -1,0 +1,177 @@
+//! Long polling of one queue: one poll when idle, more while they come back full.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::{JoinSet, yield_now};
+use tokio::time::{Instant, sleep_until};
+
+use super::limits::MAX_POLL_WAIT;
+use super::{Link, LogLimit, require};
+use crate::{Health, ReceiveOptions, ReceivedMessage, SetupError, TransportError};
+
+/// At 10 ms a request, this many polls carry 32,000 messages a second.
+const MAX_POLLS: usize = 32;
+
+/// Where a poller publishes its health.
+pub type HealthCell = Arc<Mutex<Health>>;
+
+/// Checks a user's setting for the length of a long poll.
+pub fn check_poll_wait(wait: Duration) -> Result<(), SetupError> {
+    require(
+        (Duration::from_secs(1)..=MAX_POLL_WAIT).contains(&wait) && wait.subsec_nanos() == 0,
+        format_args!("the poll wait must be whole seconds from 1 to 20, not {wait:?}"),
+    )
+}
+
+/// What one poll brought.
+#[derive(Debug)]
+pub struct Received {
+    /// The messages; there may be none.
+    pub messages: Vec<ReceivedMessage>,
+    /// The slots that the poll reserved, one for each message that it asked for.
+    pub slots: OwnedSemaphorePermit,
+    /// When the response arrived.
+    pub at: Instant,
+}
+
+/// Keeps long polls open on a queue. Dropping it abandons them.
+#[derive(Debug)]
+pub struct Poller {
+    link: Arc<Link>,
+    queue: Arc<str>,
+    options: ReceiveOptions,
+    slots: Arc<Semaphore>,
+    health: HealthCell,
+    polls: JoinSet<Result<Received, TransportError>>,
+    polls_wanted: usize,
+    failures: u32,
+    paused_until: Option<Instant>,
+    failure_log: LogLimit,
+}
+
+impl Poller {
+    /// A poller that never has more than `slots` messages asked for or held by its owner.
+    pub fn new(
+        link: Arc<Link>,
+        queue: Arc<str>,
+        mut options: ReceiveOptions,
+        slots: usize,
+        health: HealthCell,
+    ) -> Self {
+        options.max_messages = options.max_messages.min(slots);
+        // An earlier error was about another queue.
+        health.lock().error = None;
+        Self {
+            link,
+            queue,
+            options,
+            slots: Arc::new(Semaphore::new(slots)),
+            health,
+            polls: JoinSet::new(),
+            polls_wanted: 1,
+            failures: 0,
+            paused_until: None,
+            failure_log: LogLimit::default(),
+        }
+    }
+
+    /// Opens polls as needed and gives the result of the next to end. A failure is already logged,
+    /// and delays the next poll.
+    ///
+    /// # Cancel safety
+    /// Safe: open polls live on, and their results wait for the next call.
+    pub async fn next(&mut self) -> Result<Received, TransportError> {
+        loop {
+            let batch = self.options.max_messages;
+            // While one poll is listening, another is worth its request only for a whole batch.
+            let at_least = if self.polls.is_empty() { 1 } else { batch };
+            tokio::select! {
+                biased;
+                slots = reserve(&self.slots, at_least, batch, self.paused_until),
+                    if self.polls.len() < self.polls_wanted => self.open(slots),
+                Some(ended) = self.polls.join_next() => {
+                    if let Ok(result) = ended {
+                        self.adapt(&result);
+                        return result;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Gives what an open poll brings, opening no other; `None` once all have ended.
+    pub async fn drain(&mut self) -> Option<Received> {
+        loop {
+            if let Ok(Ok(received)) = self.polls.join_next().await? {
+                return Some(received);
+            }
+        }
+    }
+
+    /// Drops the open polls. What has already arrived can still be drained.
+    pub fn abandon(&mut self) {
+        self.polls.abort_all();
+    }
+
+    fn open(&mut self, slots: OwnedSemaphorePermit) {
+        self.paused_until = None;
+        let (link, queue) = (self.link.clone(), self.queue.clone());
+        let options = ReceiveOptions { max_messages: slots.num_permits(), ..self.options };
+        self.polls.spawn(async move {
+            let messages = link.receive(&queue, options).await?;
+            Ok(Received { messages, slots, at: Instant::now() })
+        });
+    }
+
+    fn adapt(&mut self, result: &Result<Received, TransportError>) {
+        match result {
+            Ok(Received { messages, slots, at }) => {
+                let full = messages.len() >= slots.num_permits();
+                let wanted = if full { self.polls_wanted + 1 } else { self.polls_wanted - 1 };
+                self.polls_wanted = wanted.clamp(1, MAX_POLLS);
+                self.failures = 0;
+                self.paused_until = None;
+                *self.health.lock() = Health { last_good_poll: Some(*at), error: None };
+            }
+            Err(error) => {
+                self.polls_wanted = 1;
+                // Polls that were open together and fail together count as one failure.
+                if self.paused_until.is_none() {
+                    self.failures = self.failures.saturating_add(1);
+                    self.paused_until = Some(Instant::now() + self.link.pause_after(self.failures));
+                }
+                self.health.lock().error = Some(error.clone());
+                if let Some(suppressed) = self.failure_log.admit() {
+                    tracing::warn!(queue = %self.queue, %error, suppressed, "a poll failed");
+                }
+            }
+        }
+    }
+}
+
+/// Waits for `at_least` slots, and takes up to `at_most`.
+async fn reserve(
+    slots: &Arc<Semaphore>,
+    at_least: usize,
+    at_most: usize,
+    not_before: Option<Instant>,
+) -> OwnedSemaphorePermit {
+    if let Some(instant) = not_before {
+        sleep_until(instant).await;
+    }
+    let count = u32::try_from(at_least).expect("a batch is at most 10");
+    let mut reserved = slots.clone().acquire_many_owned(count).await.expect("never closed");
+    if at_least + slots.available_permits() < at_most {
+        // Slots come free in bursts, when a batch of replies is accepted: let the burst end.
+        yield_now().await;
+    }
+    while reserved.num_permits() < at_most
+        && let Ok(slot) = slots.clone().try_acquire_owned()
+    {
+        reserved.merge(slot);
+    }
+    reserved
+}

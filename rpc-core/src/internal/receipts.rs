@@ -1,0 +1,189 @@
+//! Deletes received messages and changes their visibility, in batches.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::time::Instant;
+
+use super::{Batcher, Entry, Link, LogLimit, Next, is_fifo, is_transient};
+use crate::{BatchResult, TransportError, TransportErrorKind};
+
+/// No caller waits for these requests, so they can wait to fill a batch.
+const LINGER: Duration = Duration::from_millis(50);
+/// Giving up on a delete or release only means that the message comes back in its own time.
+const MAX_ATTEMPTS: u32 = 5;
+/// Deletes and releases beyond this many are given up at once.
+const MAX_BACKLOG: usize = 100_000;
+
+/// Acts on receipt handles in the background.
+#[derive(Debug)]
+pub struct Receipts {
+    deletes: Batcher<Delete>,
+    changes: Batcher<Change>,
+    backlog: Arc<Semaphore>,
+    given_up: Arc<GivenUp>,
+}
+
+impl Receipts {
+    /// For the messages of `queue` and of any queue of the same type.
+    pub fn new(link: &Arc<Link>, queue: &str) -> Self {
+        // On a FIFO queue the rest of the group is waiting for the delete.
+        let linger = (!is_fifo(queue)).then_some(LINGER);
+        Self {
+            deletes: Batcher::new(link.clone(), linger),
+            changes: Batcher::new(link.clone(), Some(LINGER)),
+            backlog: Arc::new(Semaphore::new(MAX_BACKLOG)),
+            given_up: Arc::default(),
+        }
+    }
+
+    /// Deletes a message.
+    pub fn delete(&self, queue: &Arc<str>, handle: String) {
+        if let Some(chore) = self.chore() {
+            self.deletes.push(queue.clone(), Delete { handle, chore });
+        }
+    }
+
+    /// Lets a message be delivered again after `delay`.
+    pub fn release(&self, queue: &Arc<str>, handle: String, delay: Duration) {
+        if let Some(chore) = self.chore() {
+            let purpose = Purpose::Release(chore);
+            self.changes.push(queue.clone(), Change { handle, timeout: delay, purpose });
+        }
+    }
+
+    /// Hides a message for `timeout` more, and gives the time from which that surely counts.
+    ///
+    /// It keeps trying until SQS refuses or the future is dropped.
+    pub async fn renew(
+        &self,
+        queue: &Arc<str>,
+        handle: String,
+        timeout: Duration,
+    ) -> Option<Instant> {
+        let (done, renewed) = oneshot::channel();
+        let purpose = Purpose::Renew { began: Instant::now(), done: Some(done) };
+        self.changes.push(queue.clone(), Change { handle, timeout, purpose });
+        renewed.await.ok()
+    }
+
+    /// Waits until everything asked for so far is done or given up.
+    pub async fn flush(&self) {
+        tokio::join!(biased; self.deletes.flush(), self.changes.flush());
+    }
+
+    /// How many deletes and releases were given up.
+    pub fn given_up(&self) -> u64 {
+        self.given_up.count.load(Ordering::Relaxed)
+    }
+
+    fn chore(&self) -> Option<Chore> {
+        let Ok(_place) = self.backlog.clone().try_acquire_owned() else {
+            self.given_up.record(&"too many are waiting");
+            return None;
+        };
+        Some(Chore { given_up: self.given_up.clone(), _place })
+    }
+}
+
+#[derive(Debug, Default)]
+struct GivenUp {
+    count: AtomicU64,
+    log: LogLimit,
+}
+
+impl GivenUp {
+    fn record(&self, cause: &dyn std::fmt::Display) {
+        self.count.fetch_add(1, Ordering::Relaxed);
+        if let Some(suppressed) = self.log.admit() {
+            tracing::warn!(%cause, suppressed, "could not delete or release a message");
+        }
+    }
+}
+
+/// Work that nobody waits for.
+#[derive(Debug)]
+struct Chore {
+    given_up: Arc<GivenUp>,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Chore {
+    fn finish(&self, result: Result<(), TransportError>, attempt: u32) -> Next {
+        match result {
+            Err(error) if is_transient(&error) && attempt < MAX_ATTEMPTS => return Next::Retry,
+            Err(error) if error.kind() != TransportErrorKind::QueueMissing => {
+                self.given_up.record(&error);
+            }
+            _ => {}
+        }
+        Next::Done
+    }
+}
+
+#[derive(Debug)]
+struct Delete {
+    handle: String,
+    chore: Chore,
+}
+
+impl Entry for Delete {
+    type Wire = String;
+
+    async fn request(link: &Link, queue: &str, batch: &[String]) -> BatchResult {
+        link.attempt(link.transport().delete(queue, batch)).await
+    }
+
+    fn begin(&mut self) -> Option<String> {
+        Some(self.handle.clone())
+    }
+
+    fn finish(&mut self, result: Result<(), TransportError>, attempt: u32) -> Next {
+        self.chore.finish(result, attempt)
+    }
+}
+
+#[derive(Debug)]
+struct Change {
+    handle: String,
+    timeout: Duration,
+    purpose: Purpose,
+}
+
+#[derive(Debug)]
+enum Purpose {
+    Release(Chore),
+    Renew { began: Instant, done: Option<oneshot::Sender<Instant>> },
+}
+
+impl Entry for Change {
+    type Wire = (String, Duration);
+
+    async fn request(link: &Link, queue: &str, batch: &[Self::Wire]) -> BatchResult {
+        link.attempt(link.transport().change_visibility(queue, batch)).await
+    }
+
+    fn begin(&mut self) -> Option<Self::Wire> {
+        if let Purpose::Renew { began, done } = &mut self.purpose {
+            done.as_ref().filter(|done| !done.is_closed())?;
+            *began = Instant::now();
+        }
+        Some((self.handle.clone(), self.timeout))
+    }
+
+    fn finish(&mut self, result: Result<(), TransportError>, attempt: u32) -> Next {
+        let (began, done) = match &mut self.purpose {
+            Purpose::Release(chore) => return chore.finish(result, attempt),
+            Purpose::Renew { began, done } => (*began, done),
+        };
+        match result {
+            Ok(()) => drop(done.take().map(|done| done.send(began))),
+            Err(error) if is_transient(&error) => return Next::Retry,
+            // Usually the renewal lost a race with the delete. If not, the lease's end is logged.
+            Err(error) => tracing::debug!(%error, "a renewal was refused"),
+        }
+        Next::Done
+    }
+}

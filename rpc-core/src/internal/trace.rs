@@ -1,0 +1,69 @@
+//! Carries a trace across the queue, as a W3C `traceparent`.
+//!
+//! Without the `opentelemetry` feature spans have no such identity, and nothing happens here.
+
+pub use bridge::{adopt, traceparent};
+
+#[cfg(not(feature = "opentelemetry"))]
+mod bridge {
+    use tracing::Span;
+
+    /// The `traceparent` that names `span`.
+    pub fn traceparent(_span: &Span) -> Option<String> {
+        None
+    }
+
+    /// Makes `span` a child of the span that `traceparent` names.
+    pub fn adopt(_span: &Span, _traceparent: &str) {}
+}
+
+#[cfg(feature = "opentelemetry")]
+mod bridge {
+    use opentelemetry::Context;
+    use opentelemetry::trace::{
+        SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, TraceState,
+    };
+    use tracing::Span;
+    use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+    /// The `traceparent` that names `span`, if it is part of a trace.
+    pub fn traceparent(span: &Span) -> Option<String> {
+        format(span.context().span().span_context())
+    }
+
+    /// Makes `span` a child of the span that `traceparent` names, if that is well formed.
+    pub fn adopt(span: &Span, traceparent: &str) {
+        if let Some(parent) = parse(traceparent) {
+            // This fails when nothing exports the span, and then there is no trace to join.
+            let _ = span.set_parent(Context::new().with_remote_span_context(parent));
+        }
+    }
+
+    fn format(span: &SpanContext) -> Option<String> {
+        let flags = span.trace_flags() & TraceFlags::SAMPLED;
+        span.is_valid().then(|| format!("00-{}-{}-{flags:02x}", span.trace_id(), span.span_id()))
+    }
+
+    fn parse(traceparent: &str) -> Option<SpanContext> {
+        let mut fields = traceparent.split('-');
+        let mut field = |length| fields.next().filter(|field| field.len() == length);
+        field(2).filter(|&version| version != "ff")?;
+        let trace = TraceId::from_hex(field(32)?).ok()?;
+        let span = SpanId::from_hex(field(16)?).ok()?;
+        let flags = TraceFlags::new(u8::from_str_radix(field(2)?, 16).ok()?);
+        Some(SpanContext::new(trace, span, flags, true, TraceState::NONE))
+            .filter(SpanContext::is_valid)
+    }
+
+    #[cfg(test)]
+    mod tests {
+        use super::*;
+
+        #[test]
+        fn a_traceparent_survives_the_round_trip() {
+            let header = "00-0af7651916cd43dd8448eb211c80319c-00ad6b7169203331-01";
+            assert_eq!(format(&parse(header).unwrap()).as_deref(), Some(header));
+            assert_eq!(parse("00-0af7-00ad-01"), None);
+        }
+    }
+}

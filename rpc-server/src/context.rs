@@ -1,0 +1,75 @@
+//! What a handler knows about its request.
+
+use std::sync::Arc;
+
+use sqs_rpc_core::internal::envelope::{Attribute, IDEMPOTENCY_KEY};
+use sqs_rpc_core::{Metadata, ReceivedMessage};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+/// The circumstances of one request. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Context {
+    pub(crate) message: Arc<ReceivedMessage>,
+    pub(crate) metadata: Option<Arc<Metadata>>,
+    pub(crate) deadline: Option<Instant>,
+    /// In an `Arc` because cloning a token takes a lock that every request would share.
+    pub(crate) stopping: Arc<CancellationToken>,
+}
+
+impl Context {
+    /// The method that the request names, if any.
+    pub fn method(&self) -> Option<&str> {
+        self.attribute(Attribute::Method)
+    }
+
+    /// The caller's id for this call, the same on each delivery. A caller's retry has a new one.
+    pub fn correlation_id(&self) -> Option<&str> {
+        self.attribute(Attribute::CorrelationId)
+    }
+
+    /// The caller's name for the operation, the same when the caller retries it.
+    pub fn idempotency_key(&self) -> Option<&str> {
+        self.metadata().get(IDEMPOTENCY_KEY).map(String::as_str)
+    }
+
+    /// The caller's headers.
+    pub fn metadata(&self) -> &Metadata {
+        static NONE: Metadata = Metadata::new();
+        self.metadata.as_deref().unwrap_or(&NONE)
+    }
+
+    /// The caller's W3C trace context.
+    pub fn traceparent(&self) -> Option<&str> {
+        self.attribute(Attribute::Traceparent)
+    }
+
+    /// The FIFO group, or on a standard queue the tenant.
+    pub fn group(&self) -> Option<&str> {
+        self.message.group_id.as_deref()
+    }
+
+    /// Which delivery of the request this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.message.receive_count
+    }
+
+    /// When the caller stops waiting. Pass it on to nested calls.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    /// Whether the server is shutting down, so that the handler has only the grace period left.
+    pub fn is_shutting_down(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    /// Waits until the server is shutting down. Cancel safe.
+    pub async fn shutting_down(&self) {
+        self.stopping.cancelled().await;
+    }
+
+    fn attribute(&self, attribute: Attribute) -> Option<&str> {
+        attribute.get(&self.message).map(|value| &**value)
+    }
+}

@@ -1,0 +1,195 @@
+//! Takes one delivery of a request from its arrival to its [`Outcome`].
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqs_rpc_core::internal::envelope::{self, Attribute, Reply, Status};
+use sqs_rpc_core::internal::limits::{MAX_MESSAGE_BYTES, message_size};
+use sqs_rpc_core::internal::{is_transient, trace};
+use sqs_rpc_core::{OutgoingMessage, ReceivedMessage, TransportErrorKind};
+use tokio::time::{Instant, sleep_until};
+use tracing::{Instrument, Span};
+
+use crate::duplicates::Sighting;
+use crate::lease::Lease;
+use crate::router::Answer;
+use crate::server::Shared;
+use crate::{Context, Outcome, ReplyAddress, deadline};
+
+/// How long a reply is retried when its request has no deadline.
+const REPLY_PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Delivery {
+    server: Arc<Shared>,
+    message: Arc<ReceivedMessage>,
+    /// An error if the request's timeout is malformed.
+    deadline: Result<Option<Instant>, String>,
+}
+
+impl Delivery {
+    pub(crate) fn new(server: Arc<Shared>, message: ReceivedMessage, received_at: Instant) -> Self {
+        let age = deadline::age(&message, || server.link.transport().now());
+        metrics::histogram!("sqs_rpc_server_queue_seconds").record(age);
+        let deadline = envelope::timeout(&message)
+            .map(|timeout| timeout.map(|timeout| received_at + timeout.saturating_sub(age)));
+        Self { server, message: Arc::new(message), deadline }
+    }
+
+    pub(crate) async fn serve(self, mut lease: Lease) {
+        let outcome = self.outcome(&mut lease).instrument(self.span()).await;
+        lease.settle(outcome);
+    }
+
+    fn span(&self) -> Span {
+        let traceparent = self.attribute(Attribute::Traceparent);
+        let span = tracing::info_span!(
+            "rpc.serve",
+            otel.kind = "server",
+            rpc.method = self.attribute(Attribute::Method),
+            correlation_id = self.attribute(Attribute::CorrelationId),
+            attempt = self.message.receive_count,
+            traceparent,
+        );
+        if let Some(traceparent) = traceparent {
+            trace::adopt(&span, traceparent);
+        }
+        span
+    }
+
+    async fn outcome(&self, lease: &mut Lease) -> Outcome {
+        let Shared { account, settings, duplicates, monitor, .. } = &*self.server;
+        let reply_to = self.attribute(Attribute::ResponseQueueUrl);
+        if let Some(address) = reply_to
+            && !ReplyAddress::parse(address, account).is_some_and(|a| (settings.reply_policy)(&a))
+        {
+            let cause = format!("the reply address {address:.300} is not one of accept_replies_to");
+            return monitor.warn(Outcome::Unanswerable, cause);
+        }
+        match duplicates.sight(reply_to, self.id()) {
+            Sighting::First(claim) => {
+                let outcome = self.run_and_reply(lease).await;
+                claim.end(outcome);
+                outcome
+            }
+            Sighting::Running(original) => match lease.hold(original).await {
+                Some(Ok(outcome)) => outcome.for_duplicate(),
+                _ => Outcome::Interrupted,
+            },
+            Sighting::Ended(outcome) => outcome.for_duplicate(),
+        }
+    }
+
+    async fn run_and_reply(&self, lease: &mut Lease) -> Outcome {
+        let Shared { settings, monitor, .. } = &*self.server;
+        if self.is_expired() {
+            return Outcome::Expired;
+        }
+        let Answer { reply, retryable } = match lease.hold(self.run()).await {
+            Some(Ok(answer)) => answer,
+            Some(Err(outcome)) => return outcome,
+            None => {
+                let cause = "the lease could not be renewed, so the handler was cancelled";
+                return monitor.warn(Outcome::Interrupted, cause);
+            }
+        };
+        match Attribute::ResponseQueueUrl.get(&self.message) {
+            None if reply.status == Status::Ok => Outcome::Completed,
+            _ if self.is_expired() => Outcome::Expired,
+            _ if retryable && self.message.receive_count < settings.max_attempts => {
+                Outcome::Retrying
+            }
+            Some(address) => self.reply(address, reply, lease).await,
+            None => {
+                let (status, body) = (reply.status.name(), &reply.body);
+                let cause = format!("a one-way request ended with {status}: {body:.300}");
+                monitor.warn(Outcome::Unanswerable, cause)
+            }
+        }
+    }
+
+    /// Runs the handler, unless the deadline or the end of the grace period cuts it short.
+    async fn run(&self) -> Result<Answer, Outcome> {
+        let Shared { router, settings, grace_over, .. } = &*self.server;
+        let context = match self.context() {
+            Ok(context) => context,
+            Err(fault) => return Ok(Answer::failure(Status::BadRequest, fault)),
+        };
+        let cancel_at = self.deadline().filter(|_| settings.cancel_at_deadline);
+        // The handler comes first, so one that is ready at once never touches a timer.
+        tokio::select! {
+            biased;
+            answer = router.answer(context) => Ok(answer),
+            Some(()) = async { sleep_until(cancel_at?).await; Some(()) } => Err(Outcome::Expired),
+            () = grace_over.cancelled() => Err(Outcome::Interrupted),
+        }
+    }
+
+    fn context(&self) -> Result<Context, String> {
+        let metadata = envelope::metadata(&self.message)?;
+        Ok(Context {
+            message: self.message.clone(),
+            metadata: (!metadata.is_empty()).then(|| Arc::new(metadata)),
+            deadline: self.deadline.clone()?,
+            stopping: self.server.stopping.clone(),
+        })
+    }
+
+    // Reply before deleting: a crash in between repeats the request instead of losing it.
+    async fn reply(&self, address: &Arc<str>, reply: Reply, lease: &mut Lease) -> Outcome {
+        let (queue, message) = self.write(address, reply);
+        let give_up_at = self.deadline().unwrap_or_else(|| Instant::now() + REPLY_PATIENCE);
+        let mut sending = pin!(self.server.replies.send(queue, message, give_up_at));
+        let sent = match lease.hold(&mut sending).await {
+            Some(sent) => sent,
+            // The work is done, so its reply is worth sending even without the lease.
+            None => sending.await,
+        };
+        match sent {
+            Ok(()) => Outcome::Answered,
+            Err(error) if error.kind() == TransportErrorKind::QueueMissing => {
+                Outcome::ReplyQueueGone
+            }
+            Err(error) if is_transient(&error) && self.is_expired() => Outcome::Expired,
+            Err(error) => {
+                let cause = format!("could not reply to {address:.300}: {error}");
+                self.server.monitor.warn(Outcome::Undeliverable, cause)
+            }
+        }
+    }
+
+    /// The message that carries `reply`, or says that it is too large, and the queue it is for.
+    fn write(&self, address: &Arc<str>, reply: Reply) -> (Arc<str>, OutgoingMessage) {
+        let write = |reply: Reply| {
+            let mut message = reply.into_message(Attribute::CorrelationId.get(&self.message));
+            let entropy = self.server.link.entropy();
+            (envelope::address_to(&mut message, address, self.id(), entropy), message)
+        };
+        let (queue, message) = write(reply);
+        let size = message_size(&message);
+        if size <= MAX_MESSAGE_BYTES {
+            return (queue, message);
+        }
+        let explanation = format!(
+            "the reply is {size} bytes with its attributes, over SQS's limit of {MAX_MESSAGE_BYTES}"
+        );
+        write(Reply::failure(Status::TooLarge, explanation))
+    }
+
+    /// What tells this request from others with the same reply address.
+    fn id(&self) -> &str {
+        self.attribute(Attribute::CorrelationId).unwrap_or(&self.message.message_id)
+    }
+
+    fn attribute(&self, attribute: Attribute) -> Option<&str> {
+        attribute.get(&self.message).map(|value| &**value)
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        *self.deadline.as_ref().unwrap_or(&None)
+    }
+
+    fn is_expired(&self) -> bool {
+        self.deadline().is_some_and(|deadline| deadline <= Instant::now())
+    }
+}

@@ -1,0 +1,145 @@
+//! Remembers requests, so that one that is delivered twice runs once.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, RandomState};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use crate::Outcome;
+
+/// A keyed 128-bit hash of reply address and id. Senders choose those, at any length, so keeping
+/// them whole would leave the memory without a bound.
+type Key = (u64, u64);
+
+/// Requests that are running, and the latest `capacity` that must not run again.
+#[derive(Debug)]
+pub(crate) struct Duplicates {
+    hashers: [RandomState; 2],
+    capacity: usize,
+    table: Mutex<Table>,
+}
+
+#[derive(Debug, Default)]
+struct Table {
+    requests: HashMap<Key, State>,
+    /// The keys of ended requests, oldest first.
+    ended: VecDeque<Key>,
+}
+
+#[derive(Debug)]
+enum State {
+    /// With the duplicates that wait for it, each of which holds a handler slot.
+    Running(Vec<oneshot::Sender<Outcome>>),
+    Ended(Outcome),
+}
+
+/// What is known of a request that has just been delivered.
+#[derive(Debug)]
+pub(crate) enum Sighting<'a> {
+    First(Claim<'a>),
+    Running(oneshot::Receiver<Outcome>),
+    Ended(Outcome),
+}
+
+/// The right to run a request. Dropping it without an outcome counts as an interruption.
+#[derive(Debug)]
+pub(crate) struct Claim<'a> {
+    duplicates: &'a Duplicates,
+    key: Key,
+    outcome: Outcome,
+}
+
+impl Duplicates {
+    pub(crate) fn new(capacity: usize) -> Self {
+        Self { hashers: Default::default(), capacity, table: Mutex::default() }
+    }
+
+    pub(crate) fn sight(&self, reply_address: Option<&str>, id: &str) -> Sighting<'_> {
+        let key = self.hashers.each_ref().map(|hasher| hasher.hash_one((reply_address, id))).into();
+        match self.table.lock().requests.entry(key) {
+            Entry::Vacant(place) => {
+                place.insert(State::Running(Vec::new()));
+                Sighting::First(Claim { duplicates: self, key, outcome: Outcome::Interrupted })
+            }
+            Entry::Occupied(known) => match known.into_mut() {
+                State::Ended(outcome) => Sighting::Ended(*outcome),
+                State::Running(waiting) => {
+                    let (tell, told) = oneshot::channel();
+                    waiting.retain(|duplicate| !duplicate.is_closed());
+                    waiting.push(tell);
+                    Sighting::Running(told)
+                }
+            },
+        }
+    }
+
+    fn end(&self, key: Key, outcome: Outcome) {
+        let mut table = self.table.lock();
+        let was = if outcome.is_final() {
+            table.ended.push_back(key);
+            table.requests.insert(key, State::Ended(outcome))
+        } else {
+            table.requests.remove(&key)
+        };
+        if table.ended.len() > self.capacity
+            && let Some(oldest) = table.ended.pop_front()
+        {
+            table.requests.remove(&oldest);
+        }
+        drop(table);
+        if let Some(State::Running(waiting)) = was {
+            for duplicate in waiting {
+                let _ = duplicate.send(outcome);
+            }
+        }
+    }
+}
+
+impl Claim<'_> {
+    pub(crate) fn end(mut self, outcome: Outcome) {
+        self.outcome = outcome;
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.duplicates.end(self.key, self.outcome);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn claim<'a>(duplicates: &'a Duplicates, id: &str) -> Claim<'a> {
+        match duplicates.sight(None, id) {
+            Sighting::First(claim) => claim,
+            other => panic!("{id} is known: {other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_duplicate_learns_how_the_running_request_ended() {
+        let duplicates = Duplicates::new(1);
+        let running = claim(&duplicates, "a");
+        let Sighting::Running(mut told) = duplicates.sight(None, "a") else {
+            panic!("not running")
+        };
+        assert!(matches!(duplicates.sight(Some("elsewhere"), "a"), Sighting::First(_)));
+        running.end(Outcome::Retrying);
+        assert_eq!(told.try_recv(), Ok(Outcome::Retrying));
+        claim(&duplicates, "a");
+    }
+
+    #[test]
+    fn the_oldest_request_is_forgotten_first() {
+        let duplicates = Duplicates::new(2);
+        for id in ["a", "b", "c"] {
+            claim(&duplicates, id).end(Outcome::Answered);
+        }
+        assert!(matches!(duplicates.sight(None, "b"), Sighting::Ended(Outcome::Answered)));
+        claim(&duplicates, "a");
+    }
+}

@@ -1,0 +1,89 @@
+//! Keeps a request hidden from other servers while this one works on it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqs_rpc_core::internal::backoff;
+use sqs_rpc_core::internal::limits::MAX_INVISIBILITY;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use crate::Outcome;
+use crate::outcome::Settlement;
+use crate::server::Shared;
+
+const FIRST_RELEASE_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_RELEASE_DELAY: Duration = Duration::from_secs(300);
+/// SQS refuses, rather than shortens, a renewal that passes its cap, so we stay clear of it.
+const CAP_MARGIN: Duration = Duration::from_secs(30);
+
+/// Our hold on one delivery. Dropping it settles the request, as interrupted unless told otherwise.
+pub(crate) struct Lease {
+    server: Arc<Shared>,
+    receipt_handle: String,
+    receive_count: u32,
+    received_at: Instant,
+    expires_at: Instant,
+    outcome: Outcome,
+}
+
+impl Lease {
+    pub(crate) fn new(
+        server: Arc<Shared>,
+        receipt_handle: String,
+        receive_count: u32,
+        received_at: Instant,
+    ) -> Self {
+        let expires_at = received_at + server.settings.visibility_timeout;
+        let outcome = Outcome::Interrupted;
+        Self { server, receipt_handle, receive_count, received_at, expires_at, outcome }
+    }
+
+    /// Runs `work` while renewing the lease. Gives `None`, dropping `work`, if the lease runs out.
+    pub(crate) async fn hold<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            output = work => Some(output),
+            () = self.renew_until_lost() => None,
+        }
+    }
+
+    async fn renew_until_lost(&mut self) {
+        let Shared { receipts, queue, settings, .. } = &*self.server;
+        let cap = self.received_at + MAX_INVISIBILITY - CAP_MARGIN;
+        while self.expires_at + CAP_MARGIN < cap {
+            sleep_until(self.expires_at - settings.visibility_timeout / 2).await;
+            let until_cap = Duration::from_secs(cap.duration_since(Instant::now()).as_secs());
+            let term = settings.visibility_timeout.min(until_cap);
+            // Boxed, so that the many requests that never renew do not carry its state.
+            let renewal = Box::pin(receipts.renew(queue, self.receipt_handle.clone(), term));
+            match timeout_at(self.expires_at, renewal).await {
+                Ok(Some(renewed_at)) => self.expires_at = renewed_at + term,
+                Ok(None) | Err(_) => break,
+            }
+        }
+        // No more can be had, but what we have still holds.
+        sleep_until(self.expires_at).await;
+    }
+
+    pub(crate) fn settle(mut self, outcome: Outcome) {
+        self.outcome = outcome;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let Shared { receipts, queue, monitor, .. } = &*self.server;
+        let handle = std::mem::take(&mut self.receipt_handle);
+        monitor.record(self.outcome);
+        match self.outcome.settlement() {
+            Settlement::Delete => receipts.delete(queue, handle),
+            // An old handle still works on SQS, and would undo the lease of the request's new owner.
+            _ if Instant::now() >= self.expires_at => {}
+            Settlement::ReleaseNow => receipts.release(queue, handle, Duration::ZERO),
+            Settlement::ReleaseWithBackoff => {
+                let delay = backoff(FIRST_RELEASE_DELAY, LONGEST_RELEASE_DELAY, self.receive_count);
+                receipts.release(queue, handle, delay);
+            }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! What can be seen of a server while it runs.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use sqs_rpc_core::Health;
+use sqs_rpc_core::internal::{HealthCell, Link, LogLimit};
+
+use crate::Outcome;
+
+/// A server's health and counters, from [`Server::monitor`](crate::Server::monitor).
+/// Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Monitor {
+    link: Arc<Link>,
+    pub(crate) health: HealthCell,
+    tallies: Arc<[Tally; Outcome::COUNT]>,
+}
+
+#[derive(Debug, Default)]
+struct Tally {
+    count: AtomicU64,
+    log: LogLimit,
+}
+
+impl Monitor {
+    pub(crate) fn new(link: Arc<Link>) -> Self {
+        Self { link, health: HealthCell::default(), tallies: Arc::default() }
+    }
+
+    /// How the polling of the request queue is going.
+    pub fn health(&self) -> Health {
+        self.health.lock().clone()
+    }
+
+    /// How many deliveries have ended with `outcome`.
+    pub fn count(&self, outcome: Outcome) -> u64 {
+        self.tallies[outcome as usize].count.load(Ordering::Relaxed)
+    }
+
+    /// How many SQS requests the server has made.
+    pub fn sqs_requests(&self) -> u64 {
+        self.link.requests()
+    }
+
+    pub(crate) fn record(&self, outcome: Outcome) {
+        self.tallies[outcome as usize].count.fetch_add(1, Ordering::Relaxed);
+        metrics::counter!("sqs_rpc_server_requests_total", "outcome" => outcome.label())
+            .increment(1);
+    }
+
+    /// Logs why a request is ending badly, and gives `outcome` back.
+    pub(crate) fn warn(&self, outcome: Outcome, cause: impl Display) -> Outcome {
+        if let Some(suppressed) = self.tallies[outcome as usize].log.admit() {
+            tracing::warn!(outcome = outcome.label(), suppressed, "{cause}");
+        }
+        outcome
+    }
+}

@@ -1,0 +1,78 @@
+//! The ways in which a delivery ends, and what each means for the request.
+
+/// How one delivery of a request ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// SQS accepted the reply, whatever its status. The request is deleted.
+    Answered,
+    /// The handler of a one-way request succeeded. The request is deleted.
+    Completed,
+    /// The deadline passed before there was a reply. The request is deleted.
+    Expired,
+    /// The reply queue no longer exists. The reply is dropped and the request deleted.
+    ReplyQueueGone,
+    /// Another delivery of the same request was dealt with. This one is deleted.
+    Duplicate,
+    /// The handler's error is retryable and attempts remain. The request is released with back-off.
+    Retrying,
+    /// The reply was refused, or could not be sent for a minute. The request is released towards
+    /// the dead-letter queue, and this server does not run it again.
+    Undeliverable,
+    /// A one-way request failed, or the reply address is not accepted, so there is nobody to tell.
+    /// The request is released with back-off, towards the dead-letter queue.
+    Unanswerable,
+    /// The lease was lost or the server stopped. The request is released if it is still ours.
+    Interrupted,
+}
+
+/// What is done with the request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Settlement {
+    Delete,
+    ReleaseWithBackoff,
+    ReleaseNow,
+}
+
+impl Outcome {
+    pub(crate) const COUNT: usize = Self::Interrupted as usize + 1;
+
+    pub(crate) fn settlement(self) -> Settlement {
+        match self {
+            Self::Answered
+            | Self::Completed
+            | Self::Expired
+            | Self::ReplyQueueGone
+            | Self::Duplicate => Settlement::Delete,
+            Self::Retrying | Self::Undeliverable | Self::Unanswerable => {
+                Settlement::ReleaseWithBackoff
+            }
+            Self::Interrupted => Settlement::ReleaseNow,
+        }
+    }
+
+    /// The outcome of a duplicate of a request that ended this way.
+    pub(crate) fn for_duplicate(self) -> Self {
+        if self.settlement() == Settlement::Delete { Self::Duplicate } else { self }
+    }
+
+    /// Whether the request must not run again if it comes back.
+    pub(crate) fn is_final(self) -> bool {
+        self.settlement() == Settlement::Delete || self == Self::Undeliverable
+    }
+
+    /// The value of the `outcome` label in metrics.
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Answered => "answered",
+            Self::Completed => "completed",
+            Self::Expired => "expired",
+            Self::ReplyQueueGone => "reply_queue_gone",
+            Self::Duplicate => "duplicate",
+            Self::Retrying => "retrying",
+            Self::Undeliverable => "undeliverable",
+            Self::Unanswerable => "unanswerable",
+            Self::Interrupted => "interrupted",
+        }
+    }
+}

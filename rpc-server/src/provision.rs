@@ -1,0 +1,139 @@
+//! Creates a request queue with its dead-letter queue, and reviews one that exists.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use sqs_rpc_core::internal::limits::{MAX_POLL_WAIT, MAX_RETENTION};
+use sqs_rpc_core::internal::{Link, QueuePath, is_fifo, is_queue_name, require};
+use sqs_rpc_core::{Properties, SetupError, TransportErrorKind};
+
+use crate::builder::Settings;
+
+const RETENTION: &str = "MessageRetentionPeriod";
+/// Shorter than the dead-letter queue's, where a message's age keeps counting.
+const REQUEST_RETENTION: Duration = Duration::from_secs(4 * 24 * 60 * 60);
+
+/// The queue that a server reads.
+pub(crate) struct RequestQueue {
+    pub(crate) url: Arc<str>,
+    pub(crate) account: String,
+}
+
+/// Finds the queue, or creates it if the settings allow, and logs what is unwise about it.
+pub(crate) async fn open(
+    link: &Link,
+    queue: &str,
+    settings: &Settings,
+) -> Result<RequestQueue, SetupError> {
+    let (url, attributes) = match find(link, queue).await {
+        Err(SetupError::QueueMissing(_)) if settings.create_queue => {
+            let name = QueuePath::parse(queue).map_or(queue, |path| path.name);
+            (create(link, name, settings).await?.into(), None)
+        }
+        found => found?,
+    };
+    if let Some(attributes) = &attributes
+        && let Some(advice) = review(link, attributes, settings.max_attempts).await
+    {
+        tracing::warn!(queue, "{advice}");
+    }
+    let from_arn = attributes.as_ref().and_then(|all| all.get("QueueArn")?.split(':').nth(4));
+    let account = from_arn.or_else(|| QueuePath::parse(&url)?.account).unwrap_or_default();
+    Ok(RequestQueue { account: account.to_owned(), url })
+}
+
+/// The queue's URL, and its attributes if we may read them.
+async fn find(link: &Link, queue: &str) -> Result<(Arc<str>, Option<Properties>), SetupError> {
+    let url = link.resolve(queue).await?;
+    match read_attributes(link, &url).await {
+        Ok(attributes) => Ok((url, Some(attributes))),
+        Err(SetupError::Sqs { cause, .. }) if cause.kind() == TransportErrorKind::Refused => {
+            tracing::debug!(queue, %cause, "the queue's settings could not be reviewed");
+            Ok((url, None))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+async fn read_attributes(link: &Link, url: &str) -> Result<Properties, SetupError> {
+    link.set_up("read the attributes of", url, || link.transport().queue_attributes(url)).await
+}
+
+async fn create(link: &Link, name: &str, settings: &Settings) -> Result<String, SetupError> {
+    let dead_letter_name = match name.strip_suffix(".fifo") {
+        Some(stem) => format!("{stem}-dlq.fifo"),
+        None => format!("{name}-dlq"),
+    };
+    require(
+        is_queue_name(&dead_letter_name),
+        format_args!("{name} leaves no room for the -dlq of its dead-letter queue; shorten it"),
+    )?;
+    let dead_letters = match link.resolve(&dead_letter_name).await {
+        Err(SetupError::QueueMissing(_)) => {
+            create_queue(link, &dead_letter_name, [(RETENTION, seconds(MAX_RETENTION))]).await?
+        }
+        found => found?.to_string(),
+    };
+    let policy = json!({
+        "deadLetterTargetArn": read_attributes(link, &dead_letters).await?.get("QueueArn"),
+        // Well above `max_attempts`, as releases and crashes use up receives too.
+        "maxReceiveCount": (settings.max_attempts * 4).clamp(10, 1000),
+    });
+    let attributes = [
+        (RETENTION, seconds(REQUEST_RETENTION)),
+        ("ReceiveMessageWaitTimeSeconds", seconds(MAX_POLL_WAIT)),
+        ("RedrivePolicy", policy.to_string()),
+    ];
+    create_queue(link, name, attributes).await
+}
+
+async fn create_queue<const N: usize>(
+    link: &Link,
+    name: &str,
+    attributes: [(&str, String); N],
+) -> Result<String, SetupError> {
+    let mut attributes = Properties::from(attributes.map(|(name, value)| (name.to_owned(), value)));
+    if is_fifo(name) {
+        attributes.insert("FifoQueue".to_owned(), "true".to_owned());
+    }
+    let tags = Properties::new();
+    link.set_up("create", name, || link.transport().create_queue(name, &attributes, &tags)).await
+}
+
+fn seconds(span: Duration) -> String {
+    span.as_secs().to_string()
+}
+
+/// The first thing about the queue's dead-lettering that could lose or cut short a request.
+async fn review(link: &Link, attributes: &Properties, max_attempts: u32) -> Option<String> {
+    let Some(policy) = attributes.get("RedrivePolicy") else {
+        let advice = "the queue has no dead-letter queue, so a request that cannot be answered \
+                      repeats until it is lost; set a RedrivePolicy";
+        return Some(advice.to_owned());
+    };
+    let policy: Value = serde_json::from_str(policy).ok()?;
+    let count = policy.get("maxReceiveCount")?;
+    let count = count.as_u64().or_else(|| count.as_str()?.parse().ok())?;
+    if count <= u64::from(max_attempts) {
+        return Some(format!(
+            "maxReceiveCount is {count}, so a request can be dead-lettered before its \
+             {max_attempts} attempts are made; raise it well above that"
+        ));
+    }
+
+    let name = policy.get("deadLetterTargetArn")?.as_str()?.rsplit(':').next()?;
+    let dead_letters = match find(link, name).await {
+        Err(SetupError::QueueMissing(_)) => {
+            return Some(format!("the dead-letter queue {name} does not exist; create it"));
+        }
+        found => found.ok()?.1?,
+    };
+    let retention = |attributes: &Properties| attributes.get(RETENTION)?.parse::<u64>().ok();
+    (retention(&dead_letters)? <= retention(attributes)?).then(|| {
+        format!(
+            "the dead-letter queue {name} keeps messages no longer than this queue, so they can \
+             expire on arrival; raise its {RETENTION}"
+        )
+    })
+}

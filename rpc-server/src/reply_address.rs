@@ -1,0 +1,70 @@
+//! Decides where the server is willing to send replies.
+//!
+//! Whoever can send a request chooses its reply address. Unchecked, that would let them write to
+//! any queue that the server can.
+
+use sqs_rpc_core::internal::envelope::REPLY_QUEUE_PREFIX;
+use sqs_rpc_core::internal::{QueuePath, split_address};
+
+/// The prefix of the reply queues of AWS's Temporary Queue Client for Java.
+const JAVA_PREFIX: &str = "__RequesterClientQueues__";
+
+pub(crate) type ReplyPolicy = Box<dyn Fn(&ReplyAddress<'_>) -> bool + Send + Sync>;
+
+/// The queue that a request wants its reply sent to.
+///
+/// The address's host plays no part: a server only ever talks to its own endpoint.
+#[derive(Clone, Copy, Debug)]
+pub struct ReplyAddress<'a> {
+    queue: QueuePath<'a>,
+    own_account: &'a str,
+}
+
+impl<'a> ReplyAddress<'a> {
+    pub(crate) fn parse(address: &'a str, own_account: &'a str) -> Option<Self> {
+        let (queue, virtual_queue) = split_address(address);
+        let queue = QueuePath::parse(queue).filter(|_| virtual_queue != Some(""))?;
+        Some(Self { queue, own_account })
+    }
+
+    /// The name of the queue; for a virtual address, of its host queue.
+    pub fn queue_name(&self) -> &'a str {
+        self.queue.name
+    }
+
+    /// The account that owns the queue.
+    pub fn account(&self) -> &'a str {
+        self.queue.account.unwrap_or(self.own_account)
+    }
+
+    /// Whether the queue is in the same account as the server's request queue.
+    pub fn is_in_own_account(&self) -> bool {
+        self.account() == self.own_account
+    }
+
+    /// The default rule: the server's own account, and a name that starts with `rpc-reply-` or
+    /// `__RequesterClientQueues__`.
+    pub fn is_accepted_by_default(&self) -> bool {
+        let name = self.queue_name();
+        self.is_in_own_account()
+            && (name.starts_with(REPLY_QUEUE_PREFIX) || name.starts_with(JAVA_PREFIX))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_accepts_only_reply_queues_of_the_own_account() {
+        let accepted = |address| {
+            ReplyAddress::parse(address, "111").is_some_and(|a| a.is_accepted_by_default())
+        };
+        assert!(accepted("https://sqs/111/rpc-reply-1"));
+        assert!(accepted("https://sqs/111/__RequesterClientQueues__1#a/b#c"));
+        assert!(!accepted("https://sqs/222/rpc-reply-1"));
+        assert!(!accepted("https://sqs/111/payments"));
+        assert!(!accepted("https://sqs/111/payments#/111/rpc-reply-1"));
+        assert!(!accepted("https://sqs/111/rpc-reply-1#"));
+    }
+}
