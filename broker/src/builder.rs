@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::engine::Engine;
-use crate::{Broker, Clock, Faults};
+use crate::{Broker, Clock, Faults, Limits};
 
 /// Sets up a [`Broker`]. Every default is what AWS does.
 #[derive(Clone, Debug)]
@@ -17,6 +17,9 @@ pub struct BrokerBuilder {
     pub(crate) clock: Clock,
     pub(crate) seed: Option<u64>,
     pub(crate) faults: Faults,
+    pub(crate) limits: Limits,
+    #[cfg(feature = "auth")]
+    pub(crate) keys: crate::http::AccessKeys,
 }
 
 impl BrokerBuilder {
@@ -30,6 +33,9 @@ impl BrokerBuilder {
             clock: Clock::system(),
             seed: None,
             faults: Faults::new(),
+            limits: Limits::new(),
+            #[cfg(feature = "auth")]
+            keys: crate::http::AccessKeys::default(),
         }
     }
 
@@ -63,7 +69,7 @@ impl BrokerBuilder {
         Self { clock, ..self }
     }
 
-    /// Makes message ids and faults the same on every run.
+    /// Makes faults the same on every run, and in memory the message ids too.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
     }
@@ -73,8 +79,21 @@ impl BrokerBuilder {
         Self { faults, ..self }
     }
 
+    /// The bounds on memory, requests, connections and queues.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Adds an access key. Once there is one, HTTP requests need a valid Signature V4, and each
+    /// key can do everything. With none, the default, any signature or none is accepted.
+    #[cfg(feature = "auth")]
+    pub fn access_key(mut self, id: impl Into<String>, secret: impl Into<String>) -> Self {
+        self.keys.0.insert(id.into(), secret.into());
+        self
+    }
+
     /// Makes a broker that keeps its queues in memory.
     pub fn build(self) -> Broker {
-        Broker { engine: Arc::new(Engine::new(self)) }
+        Broker { engine: Arc::new(Engine::new(self, None)) }
     }
 }

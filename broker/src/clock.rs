@@ -18,7 +18,7 @@ impl Timestamp {
     const LAST: Self = Self(253_402_300_799_000);
 
     fn of_system() -> Self {
-        Self(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+        SystemTime::now().into()
     }
 
     pub(crate) fn since(self, earlier: Self) -> Duration {
@@ -39,6 +39,12 @@ impl Add<Duration> for Timestamp {
 
     fn add(self, span: Duration) -> Self {
         Self(self.0.saturating_add(millis(span))).min(Self::LAST)
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        Self(0) + time.duration_since(UNIX_EPOCH).unwrap_or_default()
     }
 }
 
@@ -107,7 +113,12 @@ impl Clock {
     ///
     /// A long poll still ends after its wait in real time, so that a test cannot hang on one.
     pub fn manual() -> Self {
-        Self::of(Source::Stopped(Timestamp::of_system().up_to_whole_second()))
+        Self::manual_at(Timestamp::of_system().up_to_whole_second().into())
+    }
+
+    /// A [manual](Self::manual) clock that starts at a given time, for the same timestamps on every run.
+    pub fn manual_at(start: SystemTime) -> Self {
+        Self::of(Source::Stopped(start.into()))
     }
 
     fn of(source: Source) -> Self {

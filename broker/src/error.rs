@@ -75,18 +75,22 @@ pub(crate) fn required<T>(value: Option<T>, parameter: &str) -> Result<T> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Code {
+    AccessDenied,
     BatchEntryIdsNotDistinct,
     BatchRequestTooLong,
     EmptyBatchRequest,
     EmptyValue,
+    IncompleteSignature,
     InternalError,
     InvalidAction,
     InvalidAddress,
     InvalidAttributeName,
     InvalidAttributeValue,
     InvalidBatchEntryId,
+    InvalidClientTokenId,
     InvalidMessageContents,
     InvalidParameterValue,
+    InvalidSecurity,
     MalformedInput,
     MissingParameter,
     OverLimit,
@@ -96,9 +100,13 @@ pub(crate) enum Code {
     QueueNameExists,
     ReceiptHandleIsInvalid,
     RequestThrottled,
+    RequestTimeout,
+    RequestTooLarge,
     ResourceNotFound,
     /// An injected fault: over HTTP the connection closes with no answer.
     ResponseLost,
+    ServiceUnavailable,
+    SignatureDoesNotMatch,
     TooManyEntriesInBatchRequest,
     UnsupportedOperation,
 }
@@ -131,10 +139,14 @@ impl Code {
             };
         }
         let (status, json_type, legacy) = match self {
+            Self::AccessDenied => wire!(403, coral "AccessDeniedException", "AccessDenied"),
             Self::BatchEntryIdsNotDistinct => wire!(400, prefixed "BatchEntryIdsNotDistinct"),
             Self::BatchRequestTooLong => wire!(400, prefixed "BatchRequestTooLong"),
             Self::EmptyBatchRequest => wire!(400, prefixed "EmptyBatchRequest"),
             Self::EmptyValue => wire!(400, sqs "EmptyValue"),
+            Self::IncompleteSignature => {
+                wire!(400, coral "IncompleteSignatureException", "IncompleteSignature")
+            }
             Self::InternalError | Self::ResponseLost => {
                 wire!(500, coral "InternalFailure", "InternalError")
             }
@@ -143,10 +155,14 @@ impl Code {
             Self::InvalidAttributeName => wire!(400, sqs "InvalidAttributeName"),
             Self::InvalidAttributeValue => wire!(400, sqs "InvalidAttributeValue"),
             Self::InvalidBatchEntryId => wire!(400, prefixed "InvalidBatchEntryId"),
+            Self::InvalidClientTokenId => {
+                wire!(403, coral "UnrecognizedClientException", "InvalidClientTokenId")
+            }
             Self::InvalidMessageContents => wire!(400, sqs "InvalidMessageContents"),
             Self::InvalidParameterValue => {
                 wire!(400, coral "InvalidParameterValueException", "InvalidParameterValue")
             }
+            Self::InvalidSecurity => wire!(403, sqs "InvalidSecurity"),
             Self::MalformedInput => wire!(400, coral "SerializationException", "MalformedInput"),
             Self::MissingParameter => {
                 wire!(400, coral "MissingRequiredParameterException", "MissingParameter")
@@ -160,7 +176,17 @@ impl Code {
             Self::QueueNameExists => wire!(400, sqs "QueueNameExists", "QueueAlreadyExists"),
             Self::ReceiptHandleIsInvalid => wire!(404, sqs "ReceiptHandleIsInvalid"),
             Self::RequestThrottled => wire!(403, sqs "RequestThrottled"),
+            Self::RequestTimeout => wire!(408, coral "RequestTimeoutException", "RequestTimeout"),
+            Self::RequestTooLarge => {
+                wire!(413, coral "RequestEntityTooLargeException", "RequestEntityTooLarge")
+            }
             Self::ResourceNotFound => wire!(404, sqs "ResourceNotFoundException"),
+            Self::ServiceUnavailable => {
+                wire!(503, coral "ServiceUnavailableException", "ServiceUnavailable")
+            }
+            Self::SignatureDoesNotMatch => {
+                wire!(403, coral "InvalidSignatureException", "SignatureDoesNotMatch")
+            }
             Self::TooManyEntriesInBatchRequest => {
                 wire!(400, prefixed "TooManyEntriesInBatchRequest")
             }

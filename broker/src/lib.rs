@@ -22,6 +22,15 @@
 //!
 //! A test that embeds the broker can turn the default features off, and builds much less.
 
+#![cfg_attr(
+    not(all(feature = "auth", feature = "console", feature = "storage")),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "the engine keeps its hooks for the features that are off"
+    )
+)]
+
 mod actions;
 mod broker;
 mod builder;
@@ -30,8 +39,11 @@ mod engine;
 mod error;
 mod faults;
 mod http;
+mod limits;
 mod model;
 mod queue;
+#[cfg(feature = "storage")]
+mod store;
 mod transport;
 mod wire;
 
@@ -41,4 +53,19 @@ pub use crate::clock::Clock;
 pub use crate::error::Error;
 pub use crate::faults::Faults;
 pub use crate::http::Listener;
+pub use crate::limits::Limits;
+#[cfg(feature = "storage")]
+pub use crate::store::StorageError;
 pub use crate::transport::BrokerTransport;
+
+/// The same cases on every run of a property test.
+#[cfg(test)]
+fn seeded_cases() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(2012);
+    proptest::test_runner::Config {
+        cases: 2000,
+        rng_seed,
+        failure_persistence: None,
+        ..<_>::default()
+    }
+}

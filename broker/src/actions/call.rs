@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Action;
+use super::{Action, ActionName};
 use crate::engine::{Engine, LiveQueue};
 use crate::error::{Code, Error, Result, required};
 use crate::model::name::QueueName;
@@ -40,11 +40,24 @@ impl<'a> Call<'a> {
         } else if dice.strikes(|faults| faults.server_errors) {
             Err(Error::injected())
         } else {
-            request.run(self).await
+            self.run_durably(request).await
         };
         lag(each_way).await;
         if dice.strikes(|faults| faults.lost_responses) {
             return Err(Code::ResponseLost.error("The connection closed before the response."));
+        }
+        result
+    }
+
+    async fn run_durably<A: Action>(&self, request: A) -> Result<A::Output> {
+        let journal = self.engine.journal.as_deref();
+        if let Some(journal) = journal {
+            journal.keep_up().await?;
+        }
+        let result = request.run(self).await;
+        // A receive does not wait: losing its record only repeats a delivery.
+        if let Some(journal) = journal.filter(|_| A::NAME != ActionName::ReceiveMessage) {
+            journal.flush().await?;
         }
         result
     }

@@ -46,6 +46,7 @@ impl Action for SendMessage {
         rules.check_fifo_ids(&self, Code::MissingParameter)?;
         rules.check_size(&self, "are invalid")?;
         let Checked { content, placement, digests } = self.check(&rules, call)?;
+        call.engine.admit(content.footprint())?;
         let accepted =
             call.engine.with(&queue, |queue, now| queue.send(content, placement, now))?;
         Ok(Sent { accepted, digests, fifo: rules.fifo })
@@ -84,6 +85,7 @@ impl Action for SendMessageBatch {
             entry.check(&rules, call)
         };
         let checked: Vec<_> = entries.into_iter().zip(1..).map(check_entry).collect();
+        call.engine.admit(checked.iter().flatten().map(|it| it.content.footprint()).sum())?;
         let results = call.engine.with(&queue, |queue, now| {
             let send = |entry: Result<Checked>| {
                 let Checked { content, placement, digests } = entry?;

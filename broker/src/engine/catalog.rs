@@ -7,13 +7,17 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::{Engine, LiveQueue};
+use crate::clock::Timestamp;
 use crate::error::{Code, Error, Result};
 use crate::model::name::QueueName;
 use crate::model::quota::COOLDOWN;
 use crate::model::receipt::QueueId;
 use crate::model::settings::{Changes, Settings};
 use crate::model::tags::Tags;
-use crate::queue::{Definition, Expiring, Queue};
+use crate::queue::{Definition, Event, Expiring, Queue};
+
+/// The memory that the name of a deleted queue takes while it cools down.
+const COOLDOWN_BYTES: usize = 250;
 
 #[derive(Debug)]
 pub(super) struct Catalog {
@@ -45,19 +49,67 @@ impl Engine {
 
         let settings = Settings::default().with(attributes)?;
         let now = self.clock.timestamp();
-        catalog.recently_deleted.expire(now);
+        self.end_cooldowns(&mut catalog, now);
         if catalog.recently_deleted.get(&name).is_some() {
             return Err(Code::QueueDeletedRecently.error(
                 "You must wait 60 seconds after deleting a queue before you can create another \
                  with the same name.",
             ));
         }
+        if catalog.by_name.len() >= self.limits.max_queues {
+            return Err(Code::OverLimit.error(format!(
+                "The broker has too many queues (max-queues = {}).",
+                self.limits.max_queues
+            )));
+        }
         let id = QueueId(catalog.rng.u64(..));
-        let definition = Definition::new(id, name.clone(), settings, tags, now);
-        let live = LiveQueue::new(Queue::new(definition, catalog.rng.fork()));
-        catalog.by_name.insert(name.clone(), live.clone());
-        self.queues.insert(name, live.clone());
-        Ok(live)
+        let definition = Definition::new(id, name, settings, tags, now);
+        self.stored.admit(definition.footprint())?;
+        self.record([(id, Event::Defined(Box::new(definition.clone())))]);
+        let queue = Queue::new(definition, catalog.rng.fork());
+        Ok(self.enlist(&mut catalog, queue))
+    }
+
+    /// Takes in what the store has read.
+    pub(crate) fn restore(&self, queues: Vec<Queue>, cooldowns: Vec<(QueueName, Timestamp)>) {
+        let mut catalog = self.catalog.lock();
+        for queue in queues {
+            self.enlist(&mut catalog, queue);
+        }
+        for (name, until) in cooldowns.into_iter().filter(|_| self.cooldowns) {
+            self.start_cooldown(&mut catalog, name, until);
+        }
+    }
+
+    fn enlist(&self, catalog: &mut Catalog, mut queue: Queue) -> Arc<LiveQueue> {
+        if self.journal.is_some() {
+            queue.start_recording();
+        }
+        let live = LiveQueue::new(queue);
+        let _counted_and_alarm_set = self.with(&live, |_, _| ());
+        catalog.by_name.insert(live.name.clone(), live.clone());
+        self.queues.insert(live.name.clone(), live.clone());
+        live
+    }
+
+    fn start_cooldown(&self, catalog: &mut Catalog, name: QueueName, until: Timestamp) {
+        catalog.recently_deleted.insert(name, (), until);
+        self.stored.resize(0, COOLDOWN_BYTES);
+    }
+
+    fn end_cooldowns(&self, catalog: &mut Catalog, now: Timestamp) {
+        let before = catalog.recently_deleted.len();
+        catalog.recently_deleted.expire(now);
+        self.stored
+            .resize(before * COOLDOWN_BYTES, catalog.recently_deleted.len() * COOLDOWN_BYTES);
+    }
+
+    /// Refuses what does not fit in memory, even once finished cool-downs have made room.
+    pub(crate) fn admit(&self, bytes: usize) -> Result<()> {
+        if !self.stored.has_room_for(bytes) {
+            self.end_cooldowns(&mut self.catalog.lock(), self.clock.timestamp());
+        }
+        self.stored.admit(bytes)
     }
 
     pub(crate) fn delete(&self, live: &Arc<LiveQueue>) -> Result<()> {
@@ -65,10 +117,12 @@ impl Engine {
         let contents = self.close(live).ok_or_else(Error::no_such_queue)?;
         self.queues.remove(&live.name);
         catalog.by_name.remove(&live.name);
-        if self.cooldowns {
-            let now = self.clock.timestamp();
-            catalog.recently_deleted.expire(now);
-            catalog.recently_deleted.insert(live.name.clone(), (), now + COOLDOWN);
+        let now = self.clock.timestamp();
+        let taken_until = self.cooldowns.then_some(now + COOLDOWN);
+        self.record([(live.id, Event::Deleted(taken_until))]);
+        if let Some(until) = taken_until {
+            self.end_cooldowns(&mut catalog, now);
+            self.start_cooldown(&mut catalog, live.name.clone(), until);
         }
         drop(catalog);
         drop(contents);

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 
-use super::Engine;
+use super::{Engine, Entry};
 use crate::clock::Timestamp;
 use crate::error::{Error, Result};
 use crate::model::name::QueueName;
@@ -27,6 +27,8 @@ pub(crate) struct LiveQueue {
 struct State {
     queue: Queue,
     alarm: Option<Timestamp>,
+    /// The bytes counted for it against the memory limit.
+    counted: usize,
 }
 
 impl LiveQueue {
@@ -35,9 +37,13 @@ impl LiveQueue {
         Arc::new(Self {
             name: name.clone(),
             id: *id,
-            state: Mutex::new(Some(State { queue, alarm: None })),
+            state: Mutex::new(Some(State { queue, alarm: None, counted: 0 })),
             available: Notify::new(),
         })
+    }
+
+    pub(super) fn take_entries(&self, queue: &mut Queue) -> Vec<Entry> {
+        queue.take_events().into_iter().map(|event| (self.id, event)).collect()
     }
 
     /// Resolves when a receive is worth another try. Make it before the try that finds nothing.
@@ -53,11 +59,28 @@ impl Engine {
         live: &Arc<LiveQueue>,
         operation: impl FnOnce(&mut Queue, Timestamp) -> T,
     ) -> Result<T> {
+        self.with_carried(live, &mut Vec::new(), operation)
+    }
+
+    /// Like [`with`](Self::with), and stores another queue's events in the same transaction.
+    pub(super) fn with_carried<T>(
+        &self,
+        live: &Arc<LiveQueue>,
+        carried: &mut Vec<Entry>,
+        operation: impl FnOnce(&mut Queue, Timestamp) -> T,
+    ) -> Result<T> {
         let mut guard = live.state.lock();
-        let State { queue, alarm } = guard.as_mut().ok_or_else(Error::no_such_queue)?;
+        let State { queue, alarm, counted } = guard.as_mut().ok_or_else(Error::no_such_queue)?;
         let now = self.clock.timestamp();
         queue.advance(now);
         let output = operation(queue, now);
+
+        // Still under the lock, so that the store sees a queue's events in the order they happened.
+        let events = live.take_entries(queue);
+        if !events.is_empty() || !carried.is_empty() {
+            self.record(carried.drain(..).chain(events));
+        }
+        self.stored.resize(std::mem::replace(counted, queue.footprint()), *counted);
 
         // An alarm that rings early is harmless, so a busy queue rarely has to move its own.
         let needed = queue.next_wakeup();
@@ -85,6 +108,11 @@ impl Engine {
         self.with(live, |queue, now| {
             let mut definition = queue.definition().clone();
             edit(&mut definition, now)?;
+            if let growth @ 1.. =
+                definition.footprint().saturating_sub(queue.definition().footprint())
+            {
+                self.stored.admit(growth)?;
+            }
             queue.redefine(definition, now);
             Ok(())
         })?
@@ -102,7 +130,8 @@ impl Engine {
 
     /// Ends a queue and its polls. The caller drops what is returned outside its own locks.
     pub(super) fn close(&self, live: &Arc<LiveQueue>) -> Option<Queue> {
-        let State { queue, alarm } = live.state.lock().take()?;
+        let State { queue, alarm, counted } = live.state.lock().take()?;
+        self.stored.resize(counted, 0);
         self.alarms.reset(live, alarm, None);
         live.available.notify_waiters();
         Some(queue)

@@ -5,6 +5,7 @@
 
 mod alarms;
 mod catalog;
+mod journal;
 mod live_queue;
 mod stats;
 mod transfers;
@@ -17,11 +18,13 @@ use parking_lot::Mutex;
 
 use self::alarms::Alarms;
 use self::catalog::Catalog;
+pub(crate) use self::journal::{Entry, Journal};
 pub(crate) use self::live_queue::LiveQueue;
 use self::stats::Stats;
 use crate::builder::BrokerBuilder;
 use crate::clock::Clock;
 use crate::faults::Dice;
+use crate::limits::{Budget, Limits};
 use crate::model::account::Account;
 use crate::model::name::QueueName;
 
@@ -35,6 +38,16 @@ pub(crate) struct Engine {
     pub(crate) clock: Clock,
     pub(crate) dice: Dice,
     pub(crate) stats: Stats,
+    pub(crate) limits: Limits,
+    /// The memory that queues take.
+    pub(crate) stored: Budget,
+    /// The memory that requests and responses take on their way.
+    pub(crate) buffered: Budget,
+    #[cfg(feature = "auth")]
+    pub(crate) keys: crate::http::AccessKeys,
+    pub(crate) journal: Option<Arc<Journal>>,
+    #[cfg(feature = "storage")]
+    pub(crate) store: Option<crate::store::Store>,
     queues: DashMap<QueueName, Arc<LiveQueue>>,
     catalog: Mutex<Catalog>,
     alarms: Arc<Alarms>,
@@ -43,10 +56,12 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub(crate) fn new(options: BrokerBuilder) -> Self {
+    pub(crate) fn new(options: BrokerBuilder, journal: Option<Arc<Journal>>) -> Self {
         let mut rng = options.seed.map_or_else(Rng::new, Rng::with_seed);
         let dice = Dice::new(rng.fork());
         dice.load(options.faults);
+        // A seed would make the ids of stored queues and messages again after a restart.
+        let ids = if journal.is_some() { Rng::new() } else { rng };
         Self {
             account: Account::new(options.account, &options.region),
             public_url: options.public_url,
@@ -55,8 +70,16 @@ impl Engine {
             clock: options.clock,
             dice,
             stats: Stats::default(),
+            stored: Budget::new("max-stored-bytes", options.limits.max_stored_bytes),
+            buffered: Budget::new("max-buffered-bytes", options.limits.max_buffered_bytes),
+            limits: options.limits,
+            #[cfg(feature = "auth")]
+            keys: options.keys,
+            journal,
+            #[cfg(feature = "storage")]
+            store: None,
             queues: DashMap::new(),
-            catalog: Mutex::new(Catalog::new(rng)),
+            catalog: Mutex::new(Catalog::new(ids)),
             alarms: Arc::default(),
             transfers: Mutex::new(()),
         }
@@ -65,6 +88,20 @@ impl Engine {
     /// How queue URLs start when no request names a host.
     pub(crate) fn default_origin(&self) -> &str {
         self.public_url.as_deref().unwrap_or("http://localhost")
+    }
+
+    pub(crate) fn requires_keys(&self) -> bool {
+        #[cfg(feature = "auth")]
+        return !self.keys.0.is_empty();
+        #[cfg(not(feature = "auth"))]
+        false
+    }
+
+    /// Hands events to the store, if there is one, to be written together.
+    fn record(&self, entries: impl IntoIterator<Item = Entry>) {
+        if let Some(journal) = &self.journal {
+            journal.append(entries);
+        }
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<Arc<LiveQueue>> {

@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use super::{Engine, LiveQueue};
+use super::{Engine, Entry, LiveQueue};
 use crate::clock::Timestamp;
 use crate::error::Result;
-use crate::queue::{Delivery, Queue, ReceiveFault, Take};
+use crate::queue::{Delivery, Leeway, Queue, ReceiveFault, Take};
 
 /// Keeps one turn of an unpaced move task short, so that it holds up no thread.
 const MOVES_PER_TURN: usize = 100;
@@ -23,13 +23,19 @@ impl Engine {
         let (taken, target) = self.with(live, |queue, now| {
             let redrive = queue.settings().redrive.as_ref();
             let target = redrive.and_then(|policy| self.find(policy.target.as_str()));
-            let taken = queue.receive(take, target.is_some(), now);
+            let remember_attempt = take.attempt_id.is_some() && self.stored.has_room_for(1);
+            let taken = queue.receive(
+                take,
+                Leeway { dead_letter: target.is_some(), remember_attempt },
+                now,
+            );
             (taken, target.filter(|_| queue.has_dead_letters()))
         })?;
         if let Some(target) = target {
             let _in_order = self.transfers.lock();
-            let letters = self.with(live, |queue, _| queue.take_dead_letters())?;
-            let _deleted_since = self.with(&target, |queue, now| {
+            let (letters, departure) =
+                self.with(live, |queue, _| (queue.take_dead_letters(), live.take_entries(queue)))?;
+            self.arrive(&target, departure, |queue, now| {
                 letters.into_iter().for_each(|letter| queue.accept_dead_letter(letter, now));
             });
         }
@@ -50,13 +56,25 @@ impl Engine {
     pub(crate) fn run_move_task(&self, source: &Arc<LiveQueue>) {
         let _in_order = self.transfers.lock();
         for _ in 0..MOVES_PER_TURN {
-            let Ok(Some((content, destination))) = self.with(source, |queue, now| {
-                queue.take_due_move(now, |name| self.find(name.as_str()))
-            }) else {
-                return;
-            };
-            let _deleted_since =
-                self.with(&destination, |queue, now| queue.accept_moved(content, now));
+            let due = self.with(source, |queue, now| {
+                let due = queue.take_due_move(now, |name| self.find(name.as_str()))?;
+                Some((due, source.take_entries(queue)))
+            });
+            let Ok(Some(((content, destination), departure))) = due else { return };
+            self.arrive(&destination, departure, |queue, now| queue.accept_moved(content, now));
+        }
+    }
+
+    /// Ends a transfer. Its departure and arrival are stored as one, so that a crash leaves each
+    /// message in exactly one queue.
+    fn arrive(
+        &self,
+        destination: &Arc<LiveQueue>,
+        mut departure: Vec<Entry>,
+        accept: impl FnOnce(&mut Queue, Timestamp),
+    ) {
+        if self.with_carried(destination, &mut departure, accept).is_err() {
+            self.record(departure);
         }
     }
 }

@@ -2,18 +2,15 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpSocket, TcpStream, ToSocketAddrs, lookup_host};
+use tokio::net::{TcpListener, TcpSocket, ToSocketAddrs, lookup_host};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::connection;
 use super::routes::Site;
 use crate::Broker;
 
@@ -22,6 +19,9 @@ const ACCEPT_BACKLOG: u32 = 4096;
 
 /// The wait after a failed accept, which usually means that file descriptors ran out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// How many connections beyond the limit are told so at a time. Further ones are just closed.
+const MAX_REFUSALS: usize = 128;
 
 /// How long a closing listener waits for requests that are under way.
 const CLOSE_GRACE: Duration = Duration::from_secs(5);
@@ -48,6 +48,12 @@ impl Listener {
 
         let address = socket.local_addr()?;
         let url = format!("http://{address}");
+        if !address.ip().is_loopback() && !broker.engine.requires_keys() {
+            tracing::warn!(
+                "listening on {address} with no access keys: whoever reaches it can read and \
+                 delete every queue"
+            );
+        }
         let closing = CancellationToken::new();
         broker.engine.keep_time();
         let site = Site { engine: broker.engine.clone(), url: url.clone() };
@@ -79,17 +85,23 @@ impl Listener {
 }
 
 async fn accept(socket: TcpListener, site: Arc<Site>, closing: CancellationToken) {
-    let mut connections = JoinSet::new();
+    let limit = site.engine.limits.max_connections;
+    let (mut served, mut refused) = (JoinSet::new(), JoinSet::new());
     loop {
         tokio::select! {
             biased;
             () = closing.cancelled() => break,
-            Some(_) = connections.join_next() => {}
+            Some(_) = served.join_next() => {}
+            Some(_) = refused.join_next() => {}
             accepted = socket.accept() => match accepted {
-                Ok((stream, _)) => {
+                Ok((stream, _)) if served.len() < limit => {
                     // A token of its own, so that connections do not contend for one lock.
-                    connections.spawn(serve(stream, site.clone(), closing.child_token()));
+                    served.spawn(connection::serve(stream, site.clone(), closing.child_token()));
                 }
+                Ok((stream, _)) if refused.len() < MAX_REFUSALS => {
+                    refused.spawn(connection::refuse(stream, limit));
+                }
+                Ok(_closed_unheard) => {}
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -98,23 +110,5 @@ async fn accept(socket: TcpListener, site: Arc<Site>, closing: CancellationToken
         }
     }
     drop(socket);
-    while connections.join_next().await.is_some() {}
-}
-
-async fn serve(stream: TcpStream, site: Arc<Site>, closing: CancellationToken) {
-    let _only_slower = stream.set_nodelay(true);
-    let service = service_fn(|request| site.answer(request, &closing));
-    let mut connection =
-        pin!(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
-    let ended = tokio::select! {
-        biased;
-        ended = &mut connection => ended,
-        () = closing.cancelled() => {
-            connection.as_mut().graceful_shutdown();
-            connection.await
-        }
-    };
-    if let Err(error) = ended {
-        tracing::debug!(%error, "a connection ended badly");
-    }
+    while served.join_next().await.is_some() {}
 }

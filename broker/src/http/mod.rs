@@ -1,6 +1,13 @@
 //! The broker on a socket.
 
+mod body;
+mod browser;
+mod connection;
 mod listener;
 mod routes;
+#[cfg(feature = "auth")]
+mod signature;
 
 pub use self::listener::Listener;
+#[cfg(feature = "auth")]
+pub(crate) use self::signature::AccessKeys;

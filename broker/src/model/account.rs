@@ -6,6 +6,7 @@ use crate::model::name::QueueName;
 #[derive(Debug)]
 pub(crate) struct Account {
     pub(crate) id: String,
+    pub(crate) region: String,
     /// Stands in for the IAM id of every sender, since the broker knows no users.
     pub(crate) sender_id: String,
     arn_prefix: String,
@@ -23,6 +24,7 @@ impl Account {
             sender_id: format!("AIDA{id}LOCAL"),
             arn_prefix: format!("arn:{partition}:sqs:{region}:{id}:"),
             id,
+            region: region.to_owned(),
         }
     }
 

@@ -70,3 +70,31 @@ fn parse_exponent(text: &str) -> Result<i64, NumberFault> {
     let size = i64::from(digits.parse().unwrap_or(u32::MAX));
     Ok(if negative { -size } else { size })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases())]
+
+        #[test]
+        fn a_number_keeps_its_value_and_is_then_stable(
+            text in "[+-]?[0-9]{1,18}(\\.[0-9]{0,18})?([eE][+-]?[0-9]{1,2})?",
+        ) {
+            let normal = normalise(&text).unwrap();
+            prop_assert_eq!(normal.parse::<f64>(), text.parse::<f64>());
+            prop_assert!(!normal.contains(['e', 'E', '+']) && !normal.ends_with('.'));
+            prop_assert_eq!(normalise(&normal), Ok(normal));
+        }
+
+        #[test]
+        fn only_what_a_float_parser_reads_is_a_number(text in "[-+.0-9eE]{0,24}") {
+            let result = normalise(&text);
+            prop_assert_eq!(result != Err(NumberFault::NotANumber), text.parse::<f64>().is_ok());
+            prop_assert!(result.unwrap_or_default().len() <= 170);
+        }
+    }
+}

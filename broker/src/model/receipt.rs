@@ -60,3 +60,39 @@ impl fmt::Display for Receipt {
         Base64Display::new(&bytes, &BASE64_STANDARD).fmt(f)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn receipts() -> impl Strategy<Value = Receipt> {
+        any::<(u64, u64, u32, u32, u32)>().prop_map(
+            |(queue, key, message_mark, receive_count, time_mark)| Receipt {
+                queue: QueueId(queue),
+                key,
+                message_mark,
+                receive_count,
+                time_mark,
+            },
+        )
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases())]
+
+        #[test]
+        fn a_handle_reads_back_and_an_altered_one_does_not(
+            receipt in receipts(),
+            place in 0..44usize,
+            patch in "\\PC{0,2}",
+        ) {
+            let handle = receipt.to_string();
+            prop_assert_eq!(Receipt::parse(&handle), Some(receipt));
+            let mut altered = handle.clone();
+            altered.replace_range(place..=place, &patch);
+            prop_assert_eq!(Receipt::parse(&altered).is_some(), altered == handle);
+        }
+    }
+}

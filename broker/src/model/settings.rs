@@ -200,6 +200,13 @@ impl Settings {
         self
     }
 
+    /// The length of the attributes that have no fixed size.
+    pub(crate) fn text_bytes(&self) -> usize {
+        self.kms_key.as_ref().map_or(0, String::len)
+            + self.policy.as_ref().map_or(0, |policy| policy.as_str().len())
+            + self.redrive_allow.as_ref().map_or(0, |policy| policy.to_json().len())
+    }
+
     /// Every writable attribute by name, with its value if it shows on this queue.
     pub(crate) fn describe(
         &self,

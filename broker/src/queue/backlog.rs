@@ -1,9 +1,10 @@
-//! A queue's messages with their indexes. Every change goes through `insert`, `update` or
-//! `remove`, which keep the indexes true in O(log n).
+//! A queue's messages with their indexes. Each change keeps the indexes true in O(log n), and
+//! records its event.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::event::{Event, Events};
 use super::groups::Groups;
 use super::message::{Message, Phase, Progress};
 use super::tenants::Tenants;
@@ -15,6 +16,8 @@ pub(super) struct Backlog {
     /// Boxed, because keys rise and so leave the tree's nodes half empty.
     messages: BTreeMap<Key, Box<Message>>,
     indexes: Indexes,
+    footprint: usize,
+    pub(super) events: Events,
 }
 
 #[derive(Debug)]
@@ -97,7 +100,13 @@ impl Backlog {
             aged: BTreeSet::new(),
             counts: Counts::default(),
         };
-        Self { messages: BTreeMap::new(), indexes }
+        Self { messages: BTreeMap::new(), indexes, footprint: 0, events: Events::default() }
+    }
+
+    pub(super) fn clear(&mut self) {
+        let events = std::mem::take(&mut self.events);
+        *self = Self { events, ..Self::new(matches!(self.indexes.order, Order::Fifo(_))) };
+        self.events.record(|| Event::Purged);
     }
 
     /// Adds a message under a key higher than any before it.
@@ -107,6 +116,8 @@ impl Backlog {
             self.indexes.aged.insert((retained_since, key));
         }
         self.indexes.track(key, &message, None, Some(&message.progress), now);
+        self.footprint += message.content.footprint();
+        self.events.record(|| Event::Stored(key, message.clone()));
         self.messages.insert(key, Box::new(message));
     }
 
@@ -120,11 +131,29 @@ impl Backlog {
         let before = message.progress;
         change(&mut message.progress);
         self.indexes.track(key, message, Some(&before), Some(&message.progress), now);
+        self.events.record(|| Event::Progressed(key, message.progress));
         Some(message)
     }
 
+    /// Makes visible the hidden messages whose time has come.
+    pub(super) fn reveal_due(&mut self, now: Timestamp) {
+        while let Some((_, key)) = self.next_to_appear().filter(|&(at, _)| at <= now)
+            && let Some(message) = self.messages.get_mut(&key)
+        {
+            let before = message.progress;
+            message.progress.phase = Phase::Visible;
+            self.indexes.track(key, message, Some(&before), Some(&message.progress), now);
+        }
+    }
+
     pub(super) fn remove(&mut self, key: Key, now: Timestamp) -> Option<Message> {
+        self.events.record(|| Event::Removed(key));
+        self.remove_unrecorded(key, now)
+    }
+
+    pub(super) fn remove_unrecorded(&mut self, key: Key, now: Timestamp) -> Option<Message> {
         let message = *self.messages.remove(&key)?;
+        self.footprint -= message.content.footprint();
         self.indexes.aged.remove(&(self.indexes.retained_since(&message), key));
         self.indexes.track(key, &message, Some(&message.progress), None, now);
         Some(message)
@@ -137,6 +166,10 @@ impl Backlog {
     /// The messages from this key on, in the order of arrival.
     pub(super) fn starting_at(&self, key: Key) -> impl DoubleEndedIterator<Item = (Key, &Message)> {
         self.messages.range(key..).map(|(&key, message)| (key, message.as_ref()))
+    }
+
+    pub(super) fn footprint(&self) -> usize {
+        self.footprint
     }
 
     pub(super) fn counts(&self) -> Counts {

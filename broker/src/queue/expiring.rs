@@ -28,6 +28,11 @@ impl<K: Clone + Eq + Hash, V> Expiring<K, V> {
         self.entries.insert(key, (expires_at, value));
     }
 
+    /// How many places are taken, those of overwritten entries included.
+    pub(crate) fn len(&self) -> usize {
+        self.line.len()
+    }
+
     pub(crate) fn next_expiry(&self) -> Option<Timestamp> {
         self.line.front().map(|&(expires_at, _)| expires_at)
     }

@@ -46,7 +46,11 @@ impl Content {
     }
 
     pub(crate) fn extras(&self) -> &Extras {
-        self.extras.as_deref().unwrap_or(&NO_EXTRAS)
+        self.extras_if_any().unwrap_or(&NO_EXTRAS)
+    }
+
+    pub(super) fn extras_if_any(&self) -> Option<&Extras> {
+        self.extras.as_deref()
     }
 
     pub(super) fn extras_mut(&mut self) -> &mut Extras {

@@ -4,7 +4,9 @@
 //! comes back no later than [`Queue::next_wakeup`].
 
 mod backlog;
+mod event;
 mod expiring;
+mod footprint;
 mod groups;
 mod message;
 mod move_task;
@@ -21,12 +23,12 @@ use uuid::Uuid;
 
 use self::backlog::Backlog;
 pub(crate) use self::backlog::Counts;
+pub(crate) use self::event::Event;
 pub(crate) use self::expiring::Expiring;
-use self::message::Phase;
 pub(crate) use self::message::{Content, Delivery, Extras, Message, sequence_number};
 pub(crate) use self::move_task::{MoveTask, TaskStatus};
 use self::receive::Attempt;
-pub(crate) use self::receive::{ReceiveFault, Take};
+pub(crate) use self::receive::{Leeway, ReceiveFault, Take};
 pub(crate) use self::send::{Accepted, Placement};
 pub(crate) use self::settle::HandleFault;
 use crate::clock::Timestamp;
@@ -93,13 +95,14 @@ impl Definition {
 #[derive(Debug)]
 pub(crate) struct Queue {
     definition: Definition,
+    definition_footprint: usize,
     backlog: Backlog,
     next_key: Key,
     rng: Rng,
     recent_sends: Expiring<Fingerprint, Accepted>,
     recent_attempts: Expiring<Fingerprint, Attempt>,
     /// Messages that receives took out for the dead-letter queue, until the driver fetches them.
-    dead_letters: Vec<Message>,
+    dead_letters: Vec<(Key, Message)>,
     /// The latest tasks that moved messages out of this queue, newest first.
     move_tasks: Vec<MoveTask>,
 }
@@ -108,6 +111,7 @@ impl Queue {
     pub(crate) fn new(definition: Definition, rng: Rng) -> Self {
         Self {
             backlog: Backlog::new(definition.name.is_fifo()),
+            definition_footprint: definition.footprint(),
             definition,
             next_key: 1,
             rng,
@@ -140,14 +144,9 @@ impl Queue {
         while let Some((_, key)) = self.next_expiry().filter(|&(at, _)| at <= now) {
             self.backlog.remove(key, now);
         }
-        self.reveal_due(now);
-        self.recent_sends.expire(now);
-        self.recent_attempts.expire(now);
-    }
-
-    fn reveal_due(&mut self, now: Timestamp) {
-        while let Some((_, key)) = self.backlog.next_to_appear().filter(|&(at, _)| at <= now) {
-            self.backlog.update(key, now, |progress| progress.phase = Phase::Visible);
+        self.backlog.reveal_due(now);
+        if self.recent_sends.expire(now) | self.recent_attempts.expire(now) {
+            self.backlog.events.record(|| Event::Forgot(now));
         }
     }
 
@@ -170,7 +169,9 @@ impl Queue {
 
     pub(crate) fn redefine(&mut self, definition: Definition, now: Timestamp) {
         let delay_changed = definition.settings.delay_seconds != self.settings().delay_seconds;
+        self.definition_footprint = definition.footprint();
         self.definition = definition;
+        self.record_definition();
         if delay_changed && self.is_fifo() {
             self.delay_afresh(now);
         }
@@ -191,10 +192,11 @@ impl Queue {
     }
 
     pub(crate) fn purge(&mut self, now: Timestamp) {
-        self.backlog = Backlog::new(self.is_fifo());
+        self.backlog.clear();
         self.recent_sends = Expiring::default();
         self.recent_attempts = Expiring::default();
         self.definition.purged_at = Some(now);
+        self.record_definition();
     }
 
     fn is_fifo(&self) -> bool {

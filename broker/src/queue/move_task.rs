@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Queue;
+use super::event::Event;
 use super::message::{Content, Phase};
 use crate::clock::Timestamp;
 use crate::model::name::QueueName;
@@ -42,6 +43,10 @@ pub(crate) enum TaskStatus {
 }
 
 impl MoveTask {
+    pub(super) fn pace_from(&mut self, now: Timestamp) {
+        self.paced_from = (now, self.moved);
+    }
+
     fn next_move_at(&self) -> Timestamp {
         let (since, moved_before) = self.paced_from;
         let millis = |rate| ((self.moved - moved_before + 1) * 1000).div_ceil(u64::from(rate));
@@ -87,13 +92,19 @@ impl Queue {
         };
         self.move_tasks.truncate(TASKS_KEPT - 1);
         self.move_tasks.insert(0, task);
+        self.record_tasks();
         Some(id)
     }
 
     pub(crate) fn end_move_task(&mut self, status: TaskStatus) {
         if let Some(task) = self.move_tasks.first_mut() {
             task.status = status;
+            self.record_tasks();
         }
+    }
+
+    fn record_tasks(&mut self) {
+        self.backlog.events.record(|| Event::TasksChanged(self.move_tasks.clone()));
     }
 
     /// Takes out the next message that is due to move, with its destination as `find` gives it.
@@ -117,6 +128,7 @@ impl Queue {
         if task.moved == task.to_move {
             task.status = TaskStatus::Completed;
         }
+        self.record_tasks();
         Some((message.content, destination))
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::event::{Event, Memo, Remembered};
 use super::message::{Delivery, Message, Phase};
 use super::{Queue, fingerprint};
 use crate::clock::Timestamp;
@@ -22,6 +23,15 @@ pub(crate) struct Take<'a> {
     pub(crate) attempt_id: Option<&'a str>,
 }
 
+/// What the rest of the broker lets one receive do.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Leeway {
+    /// False if the dead-letter queue is gone: messages then stay, however often they are received.
+    pub(crate) dead_letter: bool,
+    /// False at the memory limit: a retry is then a new receive.
+    pub(crate) remember_attempt: bool,
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum ReceiveFault {
     TooManyInFlight,
@@ -37,11 +47,10 @@ pub(crate) struct Attempt {
 }
 
 impl Queue {
-    /// If the dead-letter queue is gone, messages stay however often they are received.
     pub(crate) fn receive(
         &mut self,
         take: Take<'_>,
-        can_dead_letter: bool,
+        leeway: Leeway,
         now: Timestamp,
     ) -> Result<Vec<Delivery>, ReceiveFault> {
         let hidden_until =
@@ -51,17 +60,18 @@ impl Queue {
 
         let (deliveries, expires_at) = match earlier.filter(|it| it.hidden_until > now).cloned() {
             Some(attempt) => (self.repeat(&attempt, hidden_until, now)?, attempt.expires_at),
-            None => {
-                (self.take_ready(take.most, can_dead_letter, hidden_until, now)?, now + FIFO_MEMORY)
-            }
+            None => (
+                self.take_ready(take.most, leeway.dead_letter, hidden_until, now)?,
+                now + FIFO_MEMORY,
+            ),
         };
-        if let Some(id) = attempt_id.filter(|_| !deliveries.is_empty()) {
+        if let Some(id) = attempt_id.filter(|_| leeway.remember_attempt && !deliveries.is_empty()) {
             let receipts = deliveries.iter().map(|delivery| delivery.receipt).collect();
             let attempt = Attempt { receipts, hidden_until, expires_at };
-            self.recent_attempts.insert(id, attempt, expires_at);
+            self.remember(Memo { expires_at, id, of: Remembered::Attempt(attempt) });
         }
         // With a timeout of zero, messages were hidden only so that this receive takes each once.
-        self.reveal_due(now);
+        self.backlog.reveal_due(now);
         Ok(deliveries)
     }
 
@@ -151,9 +161,9 @@ impl Queue {
     }
 
     fn give_up_on(&mut self, key: Key, now: Timestamp) {
-        if let Some(mut message) = self.backlog.remove(key, now) {
+        if let Some(mut message) = self.backlog.remove_unrecorded(key, now) {
             message.content.extras_mut().source = Some(self.definition.name.clone());
-            self.dead_letters.push(message);
+            self.dead_letters.push((key, message));
         }
     }
 
@@ -161,8 +171,12 @@ impl Queue {
         !self.dead_letters.is_empty()
     }
 
-    /// The messages that receives have given up on, in order.
+    /// The messages that receives have given up on, in order. Their removal is recorded only now,
+    /// so that it can be stored together with their arrival.
     pub(crate) fn take_dead_letters(&mut self) -> Vec<Message> {
-        std::mem::take(&mut self.dead_letters)
+        let (keys, messages): (Vec<_>, _) =
+            std::mem::take(&mut self.dead_letters).into_iter().unzip();
+        keys.into_iter().for_each(|key| self.backlog.events.record(|| Event::Removed(key)));
+        messages
     }
 }

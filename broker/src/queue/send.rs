@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::event::{Memo, Remembered};
 use super::message::{Content, Message, Progress};
 use super::{Queue, fingerprint};
 use crate::clock::Timestamp;
@@ -46,7 +47,8 @@ impl Queue {
             return original;
         }
         let accepted = self.enqueue(content, Placement::default(), now);
-        self.recent_sends.insert(fingerprint, accepted, now + FIFO_MEMORY);
+        let of = Remembered::Send(accepted);
+        self.remember(Memo { expires_at: now + FIFO_MEMORY, id: fingerprint, of });
         accepted
     }
 

@@ -47,7 +47,7 @@ impl Queue {
             progress.hide(now + timeout);
             progress.touched = true;
         });
-        self.reveal_due(now);
+        self.backlog.reveal_due(now);
         Ok(())
     }
 

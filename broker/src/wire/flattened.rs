@@ -162,3 +162,42 @@ fn decode(text: &[u8]) -> Result<String> {
     let spaced: Vec<_> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
     Ok(percent_decode(&spaced).decode_utf8().map_err(Error::malformed)?.into_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(form: &str) -> Result<Map<String, Value>> {
+        Parameters::parse(&[form.as_bytes()])?.into_request(ActionName::SendMessageBatch)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases())]
+
+        #[test]
+        fn entries_come_back_in_the_order_of_their_numbers_with_their_text_intact(
+            texts in prop::collection::btree_map(any::<u32>(), any::<String>(), 0..15),
+        ) {
+            let form = texts.iter().rev().map(|(number, text)| {
+                let text = utf8_percent_encode(text, NON_ALPHANUMERIC);
+                format!("Entries.{number}.Tag.1.Key={text}&Entries.{number}.Id={text}&")
+            });
+            let entries = texts.values().map(|text| json!({"Id": text, "Tags": {text: ""}}));
+            prop_assert_eq!(&read(&form.collect::<String>()).unwrap()["Entries"], &Value::from_iter(entries));
+        }
+
+        #[test]
+        fn any_form_is_read_or_is_the_senders_fault(
+            form in "(Entries|MessageAttribute|Tags?|Name|Value|MaxResults|[0-9]{1,12}|%[0-9A-F]{0,2}|[.]|[.]1[.]|[&=+-]){0,40}",
+        ) {
+            match read(&form) {
+                Ok(request) => prop_assert!(request["Entries"].is_array()),
+                Err(error) => prop_assert!(error.is_senders_fault()),
+            }
+        }
+    }
+}

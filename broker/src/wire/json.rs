@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{blamed, header, response, set_header};
 use crate::actions::{ActionName, Call, Input};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 
 const MEDIA_TYPE: &str = "application/x-amz-json-1.0";
 const TARGET: HeaderName = HeaderName::from_static("x-amz-target");
@@ -35,7 +35,8 @@ pub(super) async fn answer(head: &Parts, body: &[u8], call: &Call<'_>) -> Result
 
 pub(super) fn refuse(error: &Error) -> Response<Bytes> {
     let code = error.code.wire();
-    let body = json!({"__type": code.json_type, "message": error.message()});
+    let member = if error.code == Code::AccessDenied { "Message" } else { "message" };
+    let body = json!({"__type": code.json_type, member: error.message()});
     let mut response = response(MEDIA_TYPE, body.to_string());
     set_header(&mut response, LEGACY_CODE, format_args!("{};{}", code.legacy, blamed(error)));
     response

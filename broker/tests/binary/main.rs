@@ -2,6 +2,10 @@
 #![cfg(all(unix, feature = "cli"))]
 #![expect(clippy::unwrap_used, reason = "a failed step fails the test")]
 
+mod access;
 mod configuration;
+mod crashes;
+mod hostile;
 mod lifecycle;
+mod limits;
 mod process;

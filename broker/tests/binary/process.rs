@@ -8,12 +8,22 @@ use hyper::Request;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 
 pub(crate) fn command(flags: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_sqs-broker"));
+    command_after("true", flags)
+}
+
+/// Runs the broker after a line of shell, such as a `ulimit`, in the same process.
+pub(crate) fn command_after(setup: &str, flags: &[&str]) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.args([
+        "-c",
+        &format!(r#"{setup} && exec "$0" "$@""#),
+        env!("CARGO_BIN_EXE_sqs-broker"),
+    ]);
     command.args(flags).env_clear().env("SQS_BROKER_PORT", "0");
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     command
@@ -57,6 +67,22 @@ impl Running {
         Connection { sender, host: self.address.clone() }
     }
 
+    /// Writes bytes as they are, and leaves the connection open.
+    pub(crate) async fn open_with(&self, bytes: &[u8]) -> TcpStream {
+        let mut stream = TcpStream::connect(&self.address).await.unwrap();
+        let _may_be_cut_short = stream.write_all(bytes).await;
+        stream
+    }
+
+    /// The whole answer to a request with these header lines.
+    pub(crate) async fn raw(&self, start: &str, headers: &str, body: &[u8]) -> String {
+        let length = body.len();
+        let head = format!(
+            "{start} HTTP/1.1\r\n{headers}Content-Length: {length}\r\nConnection: close\r\n\r\n"
+        );
+        read_to_close(self.open_with(&[head.as_bytes(), body].concat()).await).await
+    }
+
     /// Sends a signal, and gives the exit status and the log.
     pub(crate) async fn stop(self, signal: &str) -> (ExitStatus, String) {
         let kill = Command::new("kill").args(["-s", signal, &self.pid()]).status().await.unwrap();
@@ -68,6 +94,12 @@ impl Running {
         let output = self.child.wait_with_output().await.unwrap();
         (output.status, String::from_utf8(output.stderr).unwrap())
     }
+}
+
+pub(crate) async fn read_to_close(mut stream: TcpStream) -> String {
+    let mut answer = Vec::new();
+    let _may_be_reset = stream.read_to_end(&mut answer).await;
+    String::from_utf8_lossy(&answer).into_owned()
 }
 
 pub(crate) struct Connection {

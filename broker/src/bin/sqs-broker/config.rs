@@ -99,7 +99,9 @@ fn with_default(command: Command, key: &str, value: Value) -> Result<Command> {
     };
     let arguments = values.iter().map(|value| format!("--{key}={value}"));
     if let Err(error) = command.clone().no_binary_name(true).try_get_matches_from(arguments) {
-        bail!("{}", error.source().map_or(error.kind().to_string(), ToString::to_string));
+        let shown = error.to_string();
+        let summary = shown.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        bail!("{}", error.source().map_or(summary.to_owned(), ToString::to_string));
     }
     let id = flag.get_id().clone();
     Ok(command.mut_arg(id, |flag| flag.default_values(values)))

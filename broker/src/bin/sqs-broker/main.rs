@@ -31,13 +31,20 @@ fn main() -> ExitCode {
 
 fn run() -> Result<()> {
     let config = Config::load(Options::parse())?;
+    // Each parked poll holds a connection, and the usual soft limit is only 1,024 open files.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
     tokio::runtime::Runtime::new()?.block_on(serve(config))
 }
 
 async fn serve(config: Config) -> Result<()> {
     let options = &config.options;
     let stop = stop_signal()?;
-    let broker = options.builder().build();
+    let broker = match &options.data_dir {
+        Some(folder) => options.builder().open(folder)?,
+        None => options.builder().build(),
+    };
     config.declare_queues(&broker).await?;
     broker.set_faults(config.faults());
 
@@ -48,9 +55,13 @@ async fn serve(config: Config) -> Result<()> {
     // A reader that has left is no reason to stop serving.
     let _unread = writeln!(std::io::stdout(), "listening on {}", listener.url());
 
-    stop.await;
+    let outcome = tokio::select! {
+        biased;
+        failure = broker.storage_failure() => Err(failure.into()),
+        () = stop => Ok(()),
+    };
     listener.close().await;
-    Ok(())
+    outcome
 }
 
 /// Listens from now on, so that a signal sent just after start-up is not missed.

@@ -1,17 +1,22 @@
 //! The flags. Each is also an environment variable and a key of the configuration file.
 
+use std::ffi::OsStr;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, Parser};
+use bytesize::ByteSize;
+use clap::builder::{BoolishValueParser, TypedValueParser};
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, Command, Parser};
 use hyper::Uri;
-use sqs_broker::{Broker, BrokerBuilder};
+use sqs_broker::{Broker, BrokerBuilder, Limits};
 
 /// Amazon SQS on your own machine.
 ///
 /// Every flag is also a variable and a key of the configuration file. A flag wins over a variable,
 /// and a variable over the file.
-#[derive(Debug, Parser)]
+#[derive(Parser)]
 #[command(name = "sqs-broker", version, mut_args = with_variable)]
 pub(crate) struct Options {
     /// The address to listen on
@@ -25,6 +30,16 @@ pub(crate) struct Options {
     /// A TOML file of settings, queues to create and faults to inject
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
+
+    /// Keep queues in this folder, so that they survive a restart [default: in memory]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) data_dir: Option<PathBuf>,
+
+    /// Require requests to be signed with one of these keys; prefer the variable or the file,
+    /// since other users can see flags
+    #[arg(long, value_name = "ID:SECRET", value_delimiter = ',', hide_env_values = true)]
+    #[arg(alias = "access-key", value_parser = AccessKeyParser)]
+    access_keys: Vec<(String, String)>,
 
     /// How queue URLs start [default: http:// and each request's Host]
     #[arg(long, value_name = "URL", value_parser = public_url)]
@@ -49,6 +64,30 @@ pub(crate) struct Options {
     /// Make injected faults the same on every run
     #[arg(long)]
     seed: Option<u64>,
+
+    /// The memory for queues and messages [default: 2GiB]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
+    max_stored_bytes: Option<usize>,
+
+    /// The largest request body [default: 8MiB]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
+    max_request_bytes: Option<usize>,
+
+    /// The memory for requests and responses on their way [default: 512MiB]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
+    max_buffered_bytes: Option<usize>,
+
+    /// The most open connections [default: 20000]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_connections: Option<NonZeroUsize>,
+
+    /// The most queues, up to 500000 [default: 100000]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_queues: Option<NonZeroUsize>,
+
+    /// The time that a client has to send a request [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Limits")]
+    request_timeout: Option<Duration>,
 }
 
 impl Options {
@@ -57,14 +96,25 @@ impl Options {
             .account(self.account)
             .region(&self.region)
             .cooldowns(!self.no_cooldowns)
-            .auto_create(self.auto_create);
-        if let Some(url) = &self.public_url {
-            builder = builder.public_url(url);
-        }
-        if let Some(seed) = self.seed {
-            builder = builder.seed(seed);
-        }
-        builder
+            .auto_create(self.auto_create)
+            .limits(self.limits());
+        builder = self.public_url.as_deref().into_iter().fold(builder, BrokerBuilder::public_url);
+        builder = self.seed.into_iter().fold(builder, BrokerBuilder::seed);
+        self.access_keys
+            .iter()
+            .fold(builder, |builder, (id, secret)| builder.access_key(id, secret))
+    }
+
+    fn limits(&self) -> Limits {
+        let counts: [(_, fn(_, _) -> _); 5] = [
+            (self.max_stored_bytes, Limits::max_stored_bytes),
+            (self.max_request_bytes, Limits::max_request_bytes),
+            (self.max_buffered_bytes, Limits::max_buffered_bytes),
+            (self.max_connections.map(usize::from), Limits::max_connections),
+            (self.max_queues.map(usize::from), Limits::max_queues),
+        ];
+        let limits = self.request_timeout.into_iter().fold(Limits::new(), Limits::request_timeout);
+        counts.into_iter().fold(limits, |limits, (given, set)| given.into_iter().fold(limits, set))
     }
 }
 
@@ -103,5 +153,40 @@ fn region(text: &str) -> Result<String, &'static str> {
         Ok(text.to_owned())
     } else {
         Err("expected a name such as eu-west-1")
+    }
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let bytes = text.parse::<ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
+    bytes.filter(|&bytes| bytes > 0).ok_or("expected a size such as 512MiB")
+}
+
+fn time(text: &str) -> Result<Duration, &'static str> {
+    let time = humantime::parse_duration(text).ok().filter(|time| !time.is_zero());
+    time.ok_or("expected a time such as 30s")
+}
+
+/// Reads `ID:SECRET`. Unlike clap's own parsers, it does not quote what it refuses.
+#[derive(Clone)]
+struct AccessKeyParser;
+
+impl TypedValueParser for AccessKeyParser {
+    type Value = (String, String);
+
+    fn parse_ref(
+        &self,
+        _: &Command,
+        _: Option<&Arg>,
+        text: &OsStr,
+    ) -> clap::error::Result<Self::Value> {
+        match text.to_str().and_then(|text| text.trim().split_once(':')) {
+            Some((id, secret)) if !id.is_empty() && !id.contains('/') && !secret.is_empty() => {
+                Ok((id.to_owned(), secret.to_owned()))
+            }
+            _ => Err(clap::Error::raw(
+                ErrorKind::InvalidValue,
+                "access keys have the form ID:SECRET\n",
+            )),
+        }
     }
 }

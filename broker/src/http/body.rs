@@ -1,0 +1,91 @@
+//! Bodies on their way in and out, within the limits on size, memory and time.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+
+use crate::engine::Engine;
+use crate::error::{Code, Error, Result};
+
+/// Bodies up to this size are not counted, so that stalled uploads cannot shut out a delete. The
+/// limit on connections bounds them.
+const UNCOUNTED_BYTES: usize = 16 << 10;
+
+/// Bytes that count against the buffer limit until they are dropped.
+struct Counted<B> {
+    bytes: B,
+    count: usize,
+    engine: Arc<Engine>,
+}
+
+impl<B> Counted<B> {
+    fn new(bytes: B, engine: &Arc<Engine>) -> Self {
+        Self { bytes, count: 0, engine: engine.clone() }
+    }
+
+    fn recount(&mut self, count: usize) {
+        self.engine.buffered.resize(std::mem::replace(&mut self.count, count), count);
+    }
+}
+
+impl<B> Drop for Counted<B> {
+    fn drop(&mut self) {
+        self.recount(0);
+    }
+}
+
+impl<B: AsRef<[u8]>> AsRef<[u8]> for Counted<B> {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes.as_ref()
+    }
+}
+
+pub(super) async fn read(body: Incoming, engine: &Arc<Engine>) -> Result<Bytes> {
+    let timeout = engine.limits.request_timeout;
+    tokio::time::timeout(timeout, read_frames(body, engine)).await.unwrap_or_else(|_| {
+        Err(Code::RequestTimeout
+            .error(format!("The request did not arrive in time (request-timeout = {timeout:?}).")))
+    })
+}
+
+async fn read_frames(mut body: Incoming, engine: &Arc<Engine>) -> Result<Bytes> {
+    let limit = engine.limits.max_request_bytes;
+    let too_large = || {
+        Code::RequestTooLarge
+            .error(format!("The request is too large (max-request-bytes = {limit})."))
+    };
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    // Only responses that are not being read can take the count beyond its limit.
+    engine.buffered.admit(0)?;
+
+    let mut gathered = Counted::new(Vec::new(), engine);
+    while let Some(frame) = body.frame().await {
+        let Ok(data) = frame.map_err(Error::malformed)?.into_data() else { continue };
+        let size = gathered.bytes.len() + data.len();
+        if size > limit {
+            return Err(too_large());
+        }
+        if size > UNCOUNTED_BYTES {
+            engine.buffered.admit(size - gathered.count)?;
+            gathered.recount(size);
+        } else if gathered.bytes.is_empty() && body.is_end_stream() {
+            return Ok(data);
+        }
+        gathered.bytes.extend_from_slice(&data);
+    }
+    Ok(Bytes::from_owner(gathered))
+}
+
+/// Counts a response until its client has read it.
+pub(super) fn count_until_sent(response: Bytes, engine: &Arc<Engine>) -> Bytes {
+    if response.len() <= UNCOUNTED_BYTES {
+        return response;
+    }
+    let mut counted = Counted::new(response, engine);
+    counted.recount(counted.bytes.len());
+    Bytes::from_owner(counted)
+}

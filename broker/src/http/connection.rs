@@ -1,0 +1,101 @@
+//! One connection: serving it, and cutting it when its client stalls.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::Full;
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::routes::Site;
+use crate::error::Code;
+use crate::wire;
+
+/// Also the longest request head, and so the longest query string.
+const READ_BUFFER_BYTES: usize = 64 << 10;
+
+/// How long a connection beyond the limit has, to ask and to be told why it is refused.
+const REFUSAL_TIME: Duration = Duration::from_secs(1);
+
+fn protocol() -> http1::Builder {
+    let mut protocol = http1::Builder::new();
+    protocol.max_buf_size(READ_BUFFER_BYTES);
+    protocol
+}
+
+pub(super) async fn serve(stream: TcpStream, site: Arc<Site>, closing: CancellationToken) {
+    let _only_slower = stream.set_nodelay(true);
+    let watchdog = Watchdog::new(site.engine.limits.request_timeout);
+    let service = service_fn(|request| async {
+        watchdog.pause();
+        let response = site.answer(request, &closing).await;
+        watchdog.restart();
+        response
+    });
+    let mut connection = pin!(protocol().serve_connection(TokioIo::new(stream), service));
+    let ended = tokio::select! {
+        biased;
+        ended = &mut connection => ended,
+        () = watchdog.expired() => Ok(()),
+        () = closing.cancelled() => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        }
+    };
+    if let Err(error) = ended {
+        tracing::debug!(%error, "a connection ended badly");
+    }
+}
+
+/// Answers one request with the name of the limit, and closes.
+pub(super) async fn refuse(stream: TcpStream, limit: usize) {
+    let service = service_fn(|request: Request<Incoming>| async move {
+        let message = format!("The broker has too many connections (max-connections = {limit}).");
+        let response =
+            wire::refuse(&request.into_parts().0, &Code::ServiceUnavailable.error(message));
+        Ok::<_, Infallible>(response.map(Full::new))
+    });
+    let connection = protocol().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+    let _closed_either_way = timeout(REFUSAL_TIME, connection).await;
+}
+
+/// Limits the time between requests, which covers a response that is not being read and a head
+/// that is not being sent. A request only moves its deadline: no timer is set for each one.
+struct Watchdog {
+    allowance: Duration,
+    deadline: Mutex<Option<Instant>>,
+}
+
+impl Watchdog {
+    fn new(allowance: Duration) -> Self {
+        Self { allowance, deadline: Mutex::new(Some(Instant::now() + allowance)) }
+    }
+
+    fn pause(&self) {
+        *self.deadline.lock() = None;
+    }
+
+    fn restart(&self) {
+        *self.deadline.lock() = Some(Instant::now() + self.allowance);
+    }
+
+    async fn expired(&self) {
+        loop {
+            let now = Instant::now();
+            let deadline = *self.deadline.lock();
+            match deadline {
+                Some(deadline) if deadline <= now => return,
+                _ => sleep_until(deadline.unwrap_or(now + self.allowance)).await,
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Taking hold of a data folder, without changing a file that turns out not to be fit.
+
+use std::fs::{self, File, TryLockError};
+use std::path::Path;
+
+use rusqlite::Connection;
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+
+use super::Fault;
+use super::format::{APPLICATION_ID, FILE_NAME, SCHEMA, VERSION};
+
+pub(super) struct Database {
+    pub(super) connection: Connection,
+    /// The system lets go of it however the process ends. It is dropped after the connection.
+    _lock: File,
+}
+
+impl Database {
+    pub(super) fn open(folder: &Path) -> Result<Self, Fault> {
+        fs::create_dir_all(folder)?;
+        let lock = File::options().create(true).append(true).open(folder.join("lock"))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Fault::InUse,
+            TryLockError::Error(error) => Fault::Io(error),
+        })?;
+
+        // SQLite would take an empty file for a new one, and delete the log that a crash left.
+        let size = |name: &str| fs::metadata(folder.join(name)).map_or(0, |file| file.len());
+        let has_log = size(&format!("{FILE_NAME}-wal")) > 0;
+        if has_log && size(FILE_NAME) == 0 {
+            return Err(Fault::Damaged("it is empty or missing, but has a log".to_owned()));
+        }
+        // An absolute path cannot be mistaken for a `file:` URI.
+        let connection = Connection::open(std::path::absolute(folder.join(FILE_NAME))?)?;
+        // Closing would fold the log into the file, which must wait until the file is accepted.
+        connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
+        let database = Self { connection, _lock: lock };
+        database.check_or_create()?;
+        Ok(database)
+    }
+
+    pub(super) fn pragma<T: rusqlite::types::FromSql>(&self, name: &str) -> rusqlite::Result<T> {
+        self.connection.prepare_cached(&format!("PRAGMA {name}"))?.query_row([], |row| row.get(0))
+    }
+
+    fn check_or_create(&self) -> Result<(), Fault> {
+        let tables: i64 =
+            self.connection
+                .query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
+        match (self.pragma("application_id")?, self.pragma("user_version")?) {
+            (0, 0) if tables == 0 => Ok(self.connection.execute_batch(&format!(
+                "PRAGMA auto_vacuum = INCREMENTAL;
+                 BEGIN;
+                 {SCHEMA}
+                 PRAGMA application_id = {APPLICATION_ID};
+                 PRAGMA user_version = {VERSION};
+                 COMMIT;"
+            ))?),
+            (APPLICATION_ID, VERSION) => match self.pragma::<String>("quick_check(1)")? {
+                verdict if verdict == "ok" => Ok(()),
+                verdict => Err(Fault::Damaged(verdict.replace('\n', " "))),
+            },
+            (APPLICATION_ID, version) if version > VERSION => Err(Fault::Newer(version)),
+            _ => Err(Fault::Damaged("it is not a broker's file".to_owned())),
+        }
+    }
+
+    /// Readies a file that has been read whole for writing.
+    pub(super) fn accept(&self) -> Result<(), Fault> {
+        self.connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        self.connection.set_prepared_statement_cache_capacity(32);
+        Ok(self.connection.execute_batch(
+            "PRAGMA journal_mode = WAL;
+             PRAGMA synchronous = FULL;
+             PRAGMA fullfsync = ON;
+             PRAGMA journal_size_limit = 8388608;",
+        )?)
+    }
+}

@@ -1,0 +1,116 @@
+//! Each bound refuses quickly, and names itself.
+
+use serde_json::{Value, json};
+
+use crate::process::{Connection, Running, command, read_to_close};
+
+const SEND: &str = "Host: localhost\r\nX-Amz-Target: AmazonSQS.SendMessage\r\n";
+
+/// Repeats a request, with a new number each time, until it is refused.
+async fn refusal(
+    sqs: &mut Connection,
+    action: &str,
+    request: impl Fn(u32) -> Value,
+) -> (u16, String) {
+    for number in 0..5000 {
+        let (status, answer) = sqs.try_call(action, request(number)).await.unwrap();
+        if status != 200 {
+            return (status, answer["message"].as_str().unwrap().to_owned());
+        }
+    }
+    panic!("{action} was never refused");
+}
+
+#[tokio::test]
+async fn at_the_memory_limit_sends_wait_for_receives_and_deletes_to_make_room() {
+    let broker = Running::start(command(&["--auto-create", "--max-stored-bytes=100KB"])).await;
+    let mut sqs = broker.connect().await;
+    let send = json!({"QueueUrl": "q", "MessageBody": "x".repeat(10_000)});
+    let (status, message) = refusal(&mut sqs, "SendMessage", |_| send.clone()).await;
+    assert_eq!(status, 503);
+    assert!(message.contains("max-stored-bytes = 100000"), "{message}");
+
+    let received = sqs.call("ReceiveMessage", json!({"QueueUrl": "q"})).await;
+    let handle = &received["Messages"][0]["ReceiptHandle"];
+    sqs.call("DeleteMessage", json!({"QueueUrl": "q", "ReceiptHandle": handle})).await;
+    sqs.call("SendMessage", send.clone()).await;
+    sqs.call("DeleteQueue", json!({"QueueUrl": "q"})).await;
+    sqs.call("SendMessage", json!({"QueueUrl": "other", "MessageBody": "x".repeat(90_000)})).await;
+}
+
+#[tokio::test]
+async fn the_memory_limit_covers_what_outlives_messages_and_queues() {
+    let flags = ["--auto-create", "--max-stored-bytes=40KB"];
+    // Each round leaves nothing behind but ids that a FIFO queue remembers, or a cool-down.
+    for leaves_ids in [true, false] {
+        let broker = Running::start(command(&flags)).await;
+        let mut sqs = broker.connect().await;
+        let mut rounds = 0;
+        let refused = loop {
+            rounds += 1;
+            assert!(rounds < 200, "memory grows unchecked");
+            let (id, queue) =
+                (rounds.to_string(), format!("q{}.fifo", if leaves_ids { 0 } else { rounds }));
+            let mut request = json!({
+                "QueueUrl": queue, "MessageBody": "x", "MessageGroupId": id,
+                "MessageDeduplicationId": id, "ReceiveRequestAttemptId": id,
+            });
+            match sqs.try_call("SendMessage", request.clone()).await.unwrap() {
+                (200, _) => {}
+                (status, _) => break status,
+            }
+            let received = sqs.call("ReceiveMessage", request.clone()).await;
+            request["ReceiptHandle"] = received["Messages"][0]["ReceiptHandle"].clone();
+            sqs.call(if leaves_ids { "DeleteMessage" } else { "DeleteQueue" }, request).await;
+        };
+        assert_eq!(refused, 503);
+    }
+}
+
+#[tokio::test]
+async fn queues_are_limited() {
+    let broker = Running::start(command(&["--max-queues=3"])).await;
+    let create = |number| json!({"QueueName": format!("q{number}")});
+    let (status, message) = refusal(&mut broker.connect().await, "CreateQueue", create).await;
+    assert_eq!((status, &*message), (403, "The broker has too many queues (max-queues = 3)."));
+}
+
+#[tokio::test]
+async fn connections_are_limited() {
+    let broker = Running::start(command(&["--max-connections=1"])).await;
+    let mut first = broker.connect().await;
+    first.call("ListQueues", json!({})).await;
+    let (status, message) = refusal(&mut broker.connect().await, "ListQueues", |_| json!({})).await;
+    assert_eq!(status, 503);
+    assert!(message.contains("max-connections = 1"), "{message}");
+    first.call("ListQueues", json!({})).await;
+}
+
+#[tokio::test]
+async fn a_fully_escaped_largest_message_fits_and_an_oversized_request_is_not_read() {
+    let broker = Running::start(command(&["--auto-create"])).await;
+    let escaped = format!(r#"{{"QueueUrl":"q","MessageBody":"{}"}}"#, r"\u0041".repeat(1 << 20));
+    assert!(broker.raw("POST /", SEND, escaped.as_bytes()).await.starts_with("HTTP/1.1 200"));
+
+    let head_only = format!("POST / HTTP/1.1\r\n{SEND}Content-Length: 8388609\r\n\r\n");
+    let answer = read_to_close(broker.open_with(head_only.as_bytes()).await).await;
+    assert!(answer.starts_with("HTTP/1.1 413") && answer.contains("max-request-bytes"), "{answer}");
+}
+
+#[tokio::test]
+async fn bodies_with_no_declared_length_and_bodies_on_their_way_are_limited() {
+    let chunked = format!(
+        "POST / HTTP/1.1\r\n{SEND}Transfer-Encoding: chunked\r\n\r\n{:x}\r\n{}",
+        40_000,
+        " ".repeat(30_001)
+    );
+    for (limit, status) in [("max-request-bytes", 413), ("max-buffered-bytes", 503)] {
+        let broker = Running::start(command(&[&format!("--{limit}=30000")])).await;
+        let answer = read_to_close(broker.open_with(chunked.as_bytes()).await).await;
+        assert!(
+            answer.starts_with(&format!("HTTP/1.1 {status}")) && answer.contains(limit),
+            "{answer}"
+        );
+        broker.connect().await.call("ListQueues", json!({})).await;
+    }
+}

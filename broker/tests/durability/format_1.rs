@@ -1,0 +1,61 @@
+//! Every release must open this folder, which the first release wrote. Never write it again.
+
+use std::path::Path;
+
+use serde_json::json;
+use sqs_broker::Clock;
+
+use crate::rig::{Rig, arn, bodies, redrive};
+
+/// The handle that the last receive before the folder was closed gave out.
+const HANDLE: &str = "dA1jvwB6I3wAAAAAAAAAAf7MxGYAAAABz+VoAMTDfj4=";
+
+#[tokio::test]
+async fn a_folder_in_format_1_opens_whole() {
+    let written_at = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_700_000_000);
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/durability/format-1");
+    let rig = Rig::open_copy(&folder, Clock::manual_at(written_at));
+
+    let jobs = rig.attributes("jobs").await;
+    let expected = [
+        ("CreatedTimestamp", "1700000000"),
+        ("ApproximateNumberOfMessagesDelayed", "1"),
+        ("KmsMasterKeyId", "alias/key"),
+        ("KmsDataKeyReusePeriodSeconds", "600"),
+        ("MaximumMessageSize", "2048"),
+        ("MessageRetentionPeriod", "7200"),
+        ("VisibilityTimeout", "45"),
+        ("RedrivePolicy", &redrive("dead", 1)),
+    ];
+    for (name, value) in expected {
+        assert_eq!(jobs[name], value, "{name}");
+    }
+    assert!(jobs["Policy"].as_str().unwrap().contains("arn:aws:iam::111111111111:root"));
+    assert!(rig.attributes("dead").await["RedriveAllowPolicy"].to_string().contains(&arn("jobs")));
+    assert_eq!(
+        rig.on("jobs", "ListQueueTags", json!({})).await["Tags"],
+        json!({"team": "billing"})
+    );
+    assert!(rig.try_create("gone", json!({})).await.unwrap_err().ends_with("DeletedRecently"));
+
+    assert_eq!(rig.attributes("q.fifo").await["DeduplicationScope"], "messageGroup");
+    let repeated = rig.receive_with("q.fifo", json!({"ReceiveRequestAttemptId": "try"})).await;
+    assert_eq!(repeated[0]["ReceiptHandle"], HANDLE);
+    rig.on("q.fifo", "DeleteMessage", json!({"ReceiptHandle": HANDLE})).await;
+    rig.send("q.fifo", "first").await;
+    assert_eq!(bodies(&rig.receive("q.fifo").await), ["second"]);
+
+    assert_eq!(rig.tasks("dead").await[0]["Status"], "RUNNING");
+    rig.wait(10);
+    assert_eq!(rig.tasks("dead").await[0]["Status"], "COMPLETED");
+    let messages = rig.receive("jobs").await;
+    assert_eq!(bodies(&messages), ["naïve", "failed"]);
+    let attributes = json!({
+        "b": {"DataType": "Binary.png", "BinaryValue": "AAH/"},
+        "n": {"DataType": "Number", "StringValue": "1.5"},
+    });
+    assert_eq!(messages[0]["MessageAttributes"], attributes);
+    assert_eq!(messages[0]["Attributes"]["SentTimestamp"], "1700000000000");
+    assert_eq!(messages[0]["Attributes"]["MessageGroupId"], "tenant");
+    assert_eq!(messages[0]["Attributes"]["AWSTraceHeader"], "Root=1");
+}

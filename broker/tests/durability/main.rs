@@ -1,0 +1,9 @@
+//! A broker with a data folder gives back what it acknowledged.
+#![cfg(feature = "storage")]
+#![expect(clippy::unwrap_used, reason = "a failed step fails the test")]
+
+mod changes;
+mod folder;
+mod format_1;
+mod random;
+mod rig;
