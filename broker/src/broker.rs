@@ -71,7 +71,8 @@ impl Broker {
     /// ```
     pub async fn request(&self, action: &str, parameters: Value) -> Result<Value, Error> {
         let call = Call::in_process(&self.engine);
-        ActionName::parse(action)?.perform(Input::Tree(parameters), &call).await
+        let result = ActionName::parse(action)?.perform(Input::Tree(parameters), &call).await;
+        result.inspect_err(|error| self.engine.stats.count_error(error))
     }
 
     /// Replaces the faults that the broker injects, so that a test can set up in peace first.

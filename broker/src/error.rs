@@ -63,6 +63,10 @@ impl Error {
         Self::internal("We encountered an internal error. Please try again.")
     }
 
+    pub(crate) fn status(&self) -> hyper::StatusCode {
+        self.code.wire().status.try_into().unwrap_or(hyper::StatusCode::INTERNAL_SERVER_ERROR)
+    }
+
     pub(crate) fn is_senders_fault(&self) -> bool {
         self.code.wire().status < 500
     }

@@ -35,6 +35,8 @@ mod actions;
 mod broker;
 mod builder;
 mod clock;
+#[cfg(feature = "console")]
+mod console;
 mod engine;
 mod error;
 mod faults;

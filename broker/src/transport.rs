@@ -39,7 +39,10 @@ impl BrokerTransport {
     async fn perform<A: Action>(&self, request: A) -> Result<A::Output, TransportError> {
         // With no socket to wait on, a caller's loop would otherwise never let other tasks run.
         tokio::task::coop::consume_budget().await;
-        Call::in_process(&self.engine).perform(request).await.map_err(|error| sort(&error))
+        let result = Call::in_process(&self.engine).perform(request).await;
+        result
+            .inspect_err(|error| self.engine.stats.count_error(error))
+            .map_err(|error| sort(&error))
     }
 
     async fn perform_batch<I: Sync, E, T>(

@@ -21,6 +21,7 @@ use self::catalog::Catalog;
 pub(crate) use self::journal::{Entry, Journal};
 pub(crate) use self::live_queue::LiveQueue;
 use self::stats::Stats;
+pub(crate) use self::stats::Summary;
 use crate::builder::BrokerBuilder;
 use crate::clock::Clock;
 use crate::faults::Dice;

@@ -14,7 +14,7 @@ const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 const FETCH_MODE: HeaderName = HeaderName::from_static("sec-fetch-mode");
 
 /// Refuses a browser's request under a host name that a stranger could point at this machine.
-pub(super) fn check_host(head: &Parts, public_url: Option<&str>) -> Result<()> {
+pub(crate) fn check_host(head: &Parts, public_url: Option<&str>) -> Result<()> {
     let public = public_url.and_then(|url| url.parse::<Uri>().ok());
     let is_public = |host: &str| {
         public.as_ref().and_then(Uri::host).is_some_and(|ours| ours.eq_ignore_ascii_case(host))
@@ -28,7 +28,7 @@ pub(super) fn check_host(head: &Parts, public_url: Option<&str>) -> Result<()> {
 }
 
 /// Refuses a request that a page from another origin made a browser send.
-pub(super) fn check_site(head: &Parts, public_url: Option<&str>) -> Result<()> {
+pub(crate) fn check_site(head: &Parts, public_url: Option<&str>) -> Result<()> {
     let is_ours = |origin: &str| {
         let is_public = |url: &str| {
             url.strip_prefix(origin).is_some_and(|path| matches!(path.get(..1), None | Some("/")))

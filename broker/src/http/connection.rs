@@ -57,11 +57,12 @@ pub(super) async fn serve(stream: TcpStream, site: Arc<Site>, closing: Cancellat
 }
 
 /// Answers one request with the name of the limit, and closes.
-pub(super) async fn refuse(stream: TcpStream, limit: usize) {
+pub(super) async fn refuse(stream: TcpStream, site: Arc<Site>) {
+    let (engine, limit) = (&site.engine, site.engine.limits.max_connections);
     let service = service_fn(|request: Request<Incoming>| async move {
         let message = format!("The broker has too many connections (max-connections = {limit}).");
         let response =
-            wire::refuse(&request.into_parts().0, &Code::ServiceUnavailable.error(message));
+            wire::refuse(&request.into_parts().0, &Code::ServiceUnavailable.error(message), engine);
         Ok::<_, Infallible>(response.map(Full::new))
     });
     let connection = protocol().keep_alive(false).serve_connection(TokioIo::new(stream), service);

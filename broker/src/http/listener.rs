@@ -99,7 +99,7 @@ async fn accept(socket: TcpListener, site: Arc<Site>, closing: CancellationToken
                     served.spawn(connection::serve(stream, site.clone(), closing.child_token()));
                 }
                 Ok((stream, _)) if refused.len() < MAX_REFUSALS => {
-                    refused.spawn(connection::refuse(stream, limit));
+                    refused.spawn(connection::refuse(stream, site.clone()));
                 }
                 Ok(_closed_unheard) => {}
                 Err(error) => {

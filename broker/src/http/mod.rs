@@ -1,7 +1,7 @@
 //! The broker on a socket.
 
 mod body;
-mod browser;
+pub(crate) mod browser;
 mod connection;
 mod listener;
 mod routes;

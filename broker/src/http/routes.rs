@@ -8,7 +8,7 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{DATE, HOST, HeaderName};
 use hyper::http::request::Parts;
-use hyper::{Request, Response};
+use hyper::{Request, Response, StatusCode};
 use tokio_util::sync::CancellationToken;
 
 use super::{body, browser};
@@ -32,17 +32,9 @@ impl Site {
         closing: &CancellationToken,
     ) -> Result<Response<Full<Bytes>>, ResponseLost> {
         let (head, body) = request.into_parts();
-        let mut response = match self.admit(&head, body).await {
-            Ok(body) => {
-                let call = Call {
-                    engine: &self.engine,
-                    origin: &self.origin(&head),
-                    trace_header: header(&head, &TRACE_ID),
-                    closing: Some(closing),
-                };
-                wire::answer(&head, &body, &call).await?
-            }
-            Err(error) => wire::refuse(&head, &error),
+        let mut response = match body::read(body, &self.engine).await {
+            Ok(body) => self.route(&head, &body, closing).await?,
+            Err(error) => wire::refuse(&head, &error, &self.engine),
         };
         // Clients read the queue's time from this header. hyper writes the system's by itself.
         if !self.engine.clock.shows_system_time() {
@@ -55,18 +47,57 @@ impl Site {
         Ok(response.map(|bytes| Full::new(body::count_until_sent(bytes, &self.engine))))
     }
 
-    /// The body of an SQS request that is within the limits, and whose sender may use the broker.
-    async fn admit(&self, head: &Parts, body: Incoming) -> Result<Bytes> {
+    async fn route(
+        &self,
+        head: &Parts,
+        body: &[u8],
+        closing: &CancellationToken,
+    ) -> Result<Response<Bytes>, ResponseLost> {
+        let call = Call {
+            engine: &self.engine,
+            origin: &self.origin(head),
+            trace_header: header(head, &TRACE_ID),
+            closing: Some(closing),
+        };
+        match head.uri.path() {
+            "/health" => Ok(self.health().await),
+            // Boxed, so that the future of every SQS request stays small.
+            #[cfg(feature = "console")]
+            path if crate::console::serves(path) => {
+                Ok(Box::pin(crate::console::answer(head, body, &call)).await)
+            }
+            _ => match self.check_access(head, body) {
+                Ok(()) => wire::answer(head, body, &call).await,
+                Err(error) => Ok(wire::refuse(head, &error, &self.engine)),
+            },
+        }
+    }
+
+    /// Well, unless the data folder can no longer be written.
+    async fn health(&self) -> Response<Bytes> {
+        let is_well = match &self.engine.journal {
+            Some(journal) => journal.keep_up().await.is_ok(),
+            None => true,
+        };
+        let mut response = wire::response("text/plain", if is_well { "ok\n" } else { "failing\n" });
+        if !is_well {
+            *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+        }
+        response
+    }
+
+    #[cfg_attr(
+        not(feature = "auth"),
+        expect(unused_variables, reason = "only a signature covers the body")
+    )]
+    fn check_access(&self, head: &Parts, body: &[u8]) -> Result<()> {
         let engine = &self.engine;
-        let body = body::read(body, engine).await?;
         #[cfg(feature = "auth")]
         if engine.requires_keys() {
-            engine.keys.verify(head, &body, &engine.account.region)?;
-            return Ok(body);
+            return engine.keys.verify(head, body, &engine.account.region);
         }
         browser::check_host(head, engine.public_url.as_deref())?;
-        browser::check_site(head, engine.public_url.as_deref())?;
-        Ok(body)
+        browser::check_site(head, engine.public_url.as_deref())
     }
 
     /// How queue URLs start, so that they work from where the client is.

@@ -9,9 +9,11 @@ use aws_sigv4::http_request::{
     SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign,
 };
 use aws_sigv4::sign::v4::SigningParams;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use hyper::header::{AUTHORIZATION, HeaderName};
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
+use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use crate::error::{Code, Error, Result};
@@ -43,6 +45,22 @@ impl fmt::Debug for AccessKeys {
 }
 
 impl AccessKeys {
+    /// Checks HTTP Basic credentials, which is all that a browser or a scraper can send.
+    pub(crate) fn verify_basic(&self, head: &Parts) -> Result<()> {
+        let is_valid = || {
+            let encoded = header(head, &AUTHORIZATION)?.strip_prefix("Basic ")?;
+            let given = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
+            let (id, secret) = given.split_once(':')?;
+            // Digests have one length, so the time taken does not show the secret's.
+            Some(Sha256::digest(self.0.get(id)?).ct_eq(&Sha256::digest(secret)).into())
+        };
+        if is_valid() == Some(true) {
+            return Ok(());
+        }
+        Err(Code::InvalidClientTokenId
+            .error("Give an access key's id as the user name, and its secret as the password."))
+    }
+
     pub(super) fn verify(&self, head: &Parts, body: &[u8], region: &str) -> Result<()> {
         let claim = Claim::read(head)?;
         let scope: Vec<_> = claim.credential.splitn(5, '/').collect();

@@ -44,6 +44,10 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
+    pub(crate) fn total(self) -> usize {
+        self.visible + self.in_flight + self.delayed
+    }
+
     fn of(&mut self, phase: Phase) -> &mut usize {
         match phase {
             Phase::Delayed => &mut self.delayed,

@@ -25,7 +25,7 @@ use self::backlog::Backlog;
 pub(crate) use self::backlog::Counts;
 pub(crate) use self::event::Event;
 pub(crate) use self::expiring::Expiring;
-pub(crate) use self::message::{Content, Delivery, Extras, Message, sequence_number};
+pub(crate) use self::message::{Content, Delivery, Extras, Message, Phase, sequence_number};
 pub(crate) use self::move_task::{MoveTask, TaskStatus};
 use self::receive::Attempt;
 pub(crate) use self::receive::{Leeway, ReceiveFault, Take};
@@ -132,6 +132,11 @@ impl Queue {
 
     pub(crate) fn counts(&self) -> Counts {
         self.backlog.counts()
+    }
+
+    /// The messages from this key on, oldest first, hidden or not.
+    pub(crate) fn peek(&self, from: Key) -> impl Iterator<Item = (Key, &Message)> {
+        self.backlog.starting_at(from)
     }
 
     /// Whether a receive would take a message.

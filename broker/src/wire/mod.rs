@@ -14,6 +14,7 @@ use hyper::http::request::Parts;
 use uuid::Uuid;
 
 use crate::actions::Call;
+use crate::engine::Engine;
 use crate::error::{Code, Error, Result};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-amzn-requestid");
@@ -38,16 +39,17 @@ pub(crate) async fn answer(
     match result {
         Ok(response) => Ok(with_id(response, id)),
         Err(error) if error.code == Code::ResponseLost => Err(ResponseLost),
-        Err(error) => Ok(refuse(head, &error)),
+        Err(error) => Ok(refuse(head, &error, call.engine)),
     }
 }
 
 /// An error, in the protocol that the request speaks.
-pub(crate) fn refuse(head: &Parts, error: &Error) -> Response<Bytes> {
+pub(crate) fn refuse(head: &Parts, error: &Error, engine: &Engine) -> Response<Bytes> {
+    engine.stats.count_error(error);
     let id = request_id();
     let mut response =
         if json::is_spoken(head) { json::refuse(error) } else { query::refuse(head, error, id) };
-    *response.status_mut() = error.code.wire().status.try_into().unwrap_or_default();
+    *response.status_mut() = error.status();
     with_id(response, id)
 }
 

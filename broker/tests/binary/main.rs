@@ -8,4 +8,6 @@ mod crashes;
 mod hostile;
 mod lifecycle;
 mod limits;
+#[cfg(feature = "console")]
+mod operating;
 mod process;

@@ -67,20 +67,12 @@ impl Running {
         Connection { sender, host: self.address.clone() }
     }
 
-    /// Writes bytes as they are, and leaves the connection open.
     pub(crate) async fn open_with(&self, bytes: &[u8]) -> TcpStream {
-        let mut stream = TcpStream::connect(&self.address).await.unwrap();
-        let _may_be_cut_short = stream.write_all(bytes).await;
-        stream
+        open_with(&self.address, bytes).await
     }
 
-    /// The whole answer to a request with these header lines.
     pub(crate) async fn raw(&self, start: &str, headers: &str, body: &[u8]) -> String {
-        let length = body.len();
-        let head = format!(
-            "{start} HTTP/1.1\r\n{headers}Content-Length: {length}\r\nConnection: close\r\n\r\n"
-        );
-        read_to_close(self.open_with(&[head.as_bytes(), body].concat()).await).await
+        raw_to(&self.address, start, headers, body).await
     }
 
     /// Sends a signal, and gives the exit status and the log.
@@ -94,6 +86,22 @@ impl Running {
         let output = self.child.wait_with_output().await.unwrap();
         (output.status, String::from_utf8(output.stderr).unwrap())
     }
+}
+
+/// Writes bytes as they are, and leaves the connection open.
+async fn open_with(address: &str, bytes: &[u8]) -> TcpStream {
+    let mut stream = TcpStream::connect(address).await.unwrap();
+    let _may_be_cut_short = stream.write_all(bytes).await;
+    stream
+}
+
+/// The whole answer to a request with these header lines.
+pub(crate) async fn raw_to(address: &str, start: &str, headers: &str, body: &[u8]) -> String {
+    let length = body.len();
+    let head = format!(
+        "{start} HTTP/1.1\r\n{headers}Content-Length: {length}\r\nConnection: close\r\n\r\n"
+    );
+    read_to_close(open_with(address, &[head.as_bytes(), body].concat()).await).await
 }
 
 pub(crate) async fn read_to_close(mut stream: TcpStream) -> String {

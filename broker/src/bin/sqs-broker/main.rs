@@ -8,11 +8,11 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracing_subscriber::EnvFilter;
 
 use crate::config::Config;
-use crate::options::Options;
+use crate::options::{Options, Task};
 
 fn main() -> ExitCode {
     tracing_subscriber::fmt()
@@ -30,7 +30,13 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    let config = Config::load(Options::parse())?;
+    let options = Options::parse();
+    if let Some(Task::Completions { shell }) = options.task {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Options::command(), "sqs-broker", &mut script);
+        return Ok(std::io::stdout().write_all(&script)?);
+    }
+    let config = Config::load(options)?;
     // Each parked poll holds a connection, and the usual soft limit is only 1,024 open files.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");

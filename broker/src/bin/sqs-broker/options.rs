@@ -8,7 +8,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, Command, Parser};
+use clap::{Arg, ArgAction, Command, Parser, Subcommand};
+use clap_complete::Shell;
 use hyper::Uri;
 use sqs_broker::{Broker, BrokerBuilder, Limits};
 
@@ -19,6 +20,9 @@ use sqs_broker::{Broker, BrokerBuilder, Limits};
 #[derive(Parser)]
 #[command(name = "sqs-broker", version, mut_args = with_variable)]
 pub(crate) struct Options {
+    #[command(subcommand)]
+    pub(crate) task: Option<Task>,
+
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1")]
     pub(crate) host: String,
@@ -88,6 +92,15 @@ pub(crate) struct Options {
     /// The time that a client has to send a request [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Limits")]
     request_timeout: Option<Duration>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Task {
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
 }
 
 impl Options {

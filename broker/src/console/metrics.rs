@@ -1,0 +1,80 @@
+//! `/metrics`. Each scrape reads the queues afresh, so a deleted queue's series go with it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
+use prometheus_client::metrics::MetricType::{Counter, Gauge};
+use prometheus_client::registry::Registry;
+
+use crate::actions::ActionName;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+
+pub(super) const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(super) fn render(engine: &Arc<Engine>) -> Result<String> {
+    let mut registry = Registry::with_prefix("sqs_broker");
+    registry.register_collector(Box::new(Scrape(engine.clone())));
+    let mut page = String::new();
+    text::encode(&mut page, &registry).map_err(Error::internal)?;
+    Ok(page)
+}
+
+#[derive(Debug)]
+struct Scrape(Arc<Engine>);
+
+impl Collector for Scrape {
+    fn encode(&self, mut page: DescriptorEncoder<'_>) -> fmt::Result {
+        let Self(engine) = self;
+        let mut counter = |name, help, label, counts: Vec<(&str, u64)>| {
+            let mut family = page.encode_descriptor(name, help, None, Counter)?;
+            counts.into_iter().try_for_each(|(value, count)| {
+                family
+                    .encode_family(&[(label, value)])?
+                    .encode_counter::<NoLabelSet, _, u64>(&count, None)
+            })
+        };
+        let requests = ActionName::ALL.iter().map(|&it| (it.as_str(), engine.stats.requests(it)));
+        counter("requests", "SQS requests.", "action", requests.collect())?;
+        counter(
+            "errors",
+            "Requests that were answered with an error.",
+            "code",
+            engine.stats.errors(),
+        )?;
+
+        if let Some(journal) = &engine.journal {
+            page.encode_descriptor("commits", "Transactions synced to disk.", None, Counter)?
+                .encode_counter::<NoLabelSet, _, u64>(&journal.commits(), None)?;
+        }
+        page.encode_descriptor(
+            "stored_bytes",
+            "Memory counted against max-stored-bytes.",
+            None,
+            Gauge,
+        )?
+        .encode_gauge(&(engine.stored.used() as u64))?;
+
+        let queues = engine.summaries();
+        let mut family = page.encode_descriptor("messages", "Messages in a queue.", None, Gauge)?;
+        for queue in &queues {
+            let counts = queue.counts;
+            for (state, count) in [
+                ("visible", counts.visible),
+                ("in_flight", counts.in_flight),
+                ("delayed", counts.delayed),
+            ] {
+                let labels = [("queue", queue.name.as_str()), ("state", state)];
+                family.encode_family(&labels)?.encode_gauge(&(count as u64))?;
+            }
+        }
+        let help = "How long a queue's oldest message has been in it.";
+        let mut family = page.encode_descriptor("oldest_message_age_seconds", help, None, Gauge)?;
+        queues.iter().try_for_each(|queue| {
+            let age = queue.oldest_age.unwrap_or_default().as_secs_f64();
+            family.encode_family(&[("queue", queue.name.as_str())])?.encode_gauge(&age)
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! What an operator sees: the web console and the metrics.
+
+mod metrics;
+mod views;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hyper::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, LOCATION, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
+};
+use hyper::http::request::Parts;
+use hyper::{Method, Response, StatusCode};
+use serde_json::json;
+
+use crate::actions::{ActionName, Call, Input};
+use crate::engine::Engine;
+use crate::error::{Code, Error, Result};
+use crate::http::browser;
+use crate::wire::{response, set_header};
+
+const JSON: &str = "application/json";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+/// Nothing runs or loads but the console's own files, and no other page can frame it.
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+const ASSETS: [(&str, &str, &str); 9] = [
+    ("", "text/html; charset=utf-8", include_str!("assets/index.html")),
+    ("console.css", "text/css; charset=utf-8", include_str!("assets/console.css")),
+    ("icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+    ("api.js", SCRIPT, include_str!("assets/api.js")),
+    ("main.js", SCRIPT, include_str!("assets/main.js")),
+    ("page.js", SCRIPT, include_str!("assets/page.js")),
+    ("queue.js", SCRIPT, include_str!("assets/queue.js")),
+    ("queues.js", SCRIPT, include_str!("assets/queues.js")),
+    ("message.js", SCRIPT, include_str!("assets/message.js")),
+];
+
+pub(crate) fn serves(path: &str) -> bool {
+    matches!(path, "/metrics" | "/console") || path.starts_with("/console/")
+}
+
+pub(crate) async fn answer(head: &Parts, body: &[u8], call: &Call<'_>) -> Response<Bytes> {
+    let mut response = route(head, body, call).await.unwrap_or_else(|error| {
+        let mut refusal = response(JSON, json!({"message": error.message()}).to_string());
+        *refusal.status_mut() = error.status();
+        if error.code == Code::InvalidClientTokenId {
+            *refusal.status_mut() = StatusCode::UNAUTHORIZED;
+            set_header(
+                &mut refusal,
+                WWW_AUTHENTICATE,
+                r#"Basic realm="sqs-broker", charset="UTF-8""#,
+            );
+        }
+        refusal
+    });
+    set_header(&mut response, CONTENT_SECURITY_POLICY, CONTENT_POLICY);
+    set_header(&mut response, X_CONTENT_TYPE_OPTIONS, "nosniff");
+    set_header(&mut response, CACHE_CONTROL, "no-store");
+    response
+}
+
+async fn route(head: &Parts, body: &[u8], call: &Call<'_>) -> Result<Response<Bytes>> {
+    check_access(head, call.engine)?;
+    let path = head.uri.path();
+    let not_found = || Code::ResourceNotFound.error("The console has no such page.");
+    let parameters = || str::from_utf8(body).map_err(Error::malformed);
+
+    if head.method == Method::POST {
+        // A browser sends its stored password with any page's request, so keys do not replace this.
+        browser::check_site(head, call.engine.public_url.as_deref())?;
+        if let Some(action) = path.strip_prefix("/console/actions/") {
+            let result: Vec<u8> =
+                ActionName::parse(action)?.perform(Input::Json(parameters()?), call).await?;
+            return Ok(response(JSON, result));
+        }
+        if path != "/console/view" {
+            return Err(not_found());
+        }
+        let view = views::View::parse(body)?;
+        let shown = off_thread(call.engine, |engine| view.show(engine)).await??;
+        return Ok(response(JSON, shown.to_string()));
+    }
+    match path {
+        "/metrics" => {
+            Ok(response(metrics::MEDIA_TYPE, off_thread(call.engine, metrics::render).await??))
+        }
+        "/console" => {
+            let mut redirect = Response::default();
+            *redirect.status_mut() = StatusCode::TEMPORARY_REDIRECT;
+            set_header(&mut redirect, LOCATION, "console/");
+            Ok(redirect)
+        }
+        _ => (ASSETS.iter().find(|(name, ..)| path.strip_prefix("/console/") == Some(name)))
+            .map(|&(_, media_type, text)| response(media_type, text))
+            .ok_or_else(not_found),
+    }
+}
+
+fn check_access(head: &Parts, engine: &Engine) -> Result<()> {
+    #[cfg(feature = "auth")]
+    if engine.requires_keys() {
+        return engine.keys.verify_basic(head);
+    }
+    browser::check_host(head, engine.public_url.as_deref())
+}
+
+/// A look at every queue can take long enough to hold up SQS requests on the same thread.
+async fn off_thread<T: Send + 'static>(
+    engine: &Arc<Engine>,
+    look: impl FnOnce(&Arc<Engine>) -> T + Send + 'static,
+) -> Result<T> {
+    let engine = engine.clone();
+    tokio::task::spawn_blocking(move || look(&engine)).await.map_err(Error::internal)
+}
