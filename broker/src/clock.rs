@@ -149,7 +149,7 @@ impl Clock {
         matches!(self.0.source, Source::System) && self.skipped().is_zero()
     }
 
-    fn skipped(&self) -> Duration {
+    pub(crate) fn skipped(&self) -> Duration {
         Duration::from_millis(self.0.skipped_ms.load(Ordering::SeqCst))
     }
 

@@ -37,8 +37,6 @@ impl BrokerTransport {
     }
 
     async fn perform<A: Action>(&self, request: A) -> Result<A::Output, TransportError> {
-        // With no socket to wait on, a caller's loop would otherwise never let other tasks run.
-        tokio::task::coop::consume_budget().await;
         let result = Call::in_process(&self.engine).perform(request).await;
         result
             .inspect_err(|error| self.engine.stats.count_error(error))

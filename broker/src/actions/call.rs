@@ -30,7 +30,10 @@ impl<'a> Call<'a> {
 
     pub(crate) async fn perform<A: Action>(&self, request: A) -> Result<A::Output> {
         let Engine { dice, stats, .. } = &**self.engine;
+        // With no socket to wait on, a caller's loop would otherwise never let other tasks run.
+        tokio::task::coop::consume_budget().await;
         self.engine.keep_time();
+        self.engine.catch_up();
         stats.count_request(A::NAME);
 
         let each_way = dice.latency() / 2;

@@ -36,7 +36,7 @@ fn queue_at(arn: &str, parameter: &str, call: &Call<'_>) -> Result<Arc<LiveQueue
     })
 }
 
-/// The source queue, with its task brought up to the present, as a test with a manual clock expects.
+/// The source queue, after a turn of its task, so that a short task is seen to end at once.
 fn source_at(arn: &str, call: &Call<'_>) -> Result<Arc<LiveQueue>> {
     queue_at(arn, "SourceArn", call).inspect(|source| call.engine.run_move_task(source))
 }

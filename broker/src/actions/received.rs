@@ -106,7 +106,10 @@ impl Shown<'_> {
             ("ApproximateFirstReceiveTimestamp", Some(&message.progress.first_received_at.0)),
             ("MessageGroupId", shown(&extras.group)),
             ("MessageDeduplicationId", shown(&extras.deduplication_id)),
-            ("SequenceNumber", shown(&self.of.fifo.then(|| sequence_number(receipt.key)))),
+            (
+                "SequenceNumber",
+                shown(&self.of.fifo.then(|| sequence_number(receipt.queue, receipt.key))),
+            ),
             (TRACE_HEADER, shown(&extras.trace_header)),
             ("DeadLetterQueueSourceArn", shown(&extras.source.as_ref().map(|it| account.arn(it)))),
         ])

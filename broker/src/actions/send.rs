@@ -16,6 +16,7 @@ use crate::error::{Code, Error, Result, required};
 use crate::model::message_attributes::{self, Digest, SentValue};
 use crate::model::name::check_token;
 use crate::model::quota::{MAX_DELAY_SECONDS, MAX_MESSAGE_BYTES, seconds};
+use crate::model::receipt::QueueId;
 use crate::model::text::Text;
 use crate::queue::{Accepted, Content, Extras, Placement, sequence_number};
 
@@ -49,7 +50,7 @@ impl Action for SendMessage {
         call.engine.admit(content.footprint())?;
         let accepted =
             call.engine.with(&queue, |queue, now| queue.send(content, placement, now))?;
-        Ok(Sent { accepted, digests, fifo: rules.fifo })
+        Ok(Sent { accepted, digests, numbered_by: rules.fifo.then_some(queue.id) })
     }
 }
 
@@ -85,15 +86,12 @@ impl Action for SendMessageBatch {
             entry.check(&rules, call)
         };
         let checked: Vec<_> = entries.into_iter().zip(1..).map(check_entry).collect();
+        let numbered_by = rules.fifo.then_some(queue.id);
         call.engine.admit(checked.iter().flatten().map(|it| it.content.footprint()).sum())?;
         let results = call.engine.with(&queue, |queue, now| {
             let send = |entry: Result<Checked>| {
                 let Checked { content, placement, digests } = entry?;
-                Ok(Sent {
-                    accepted: queue.send(content, placement, now),
-                    digests,
-                    fifo: rules.fifo,
-                })
+                Ok(Sent { accepted: queue.send(content, placement, now), digests, numbered_by })
             };
             checked.into_iter().map(send).collect()
         })?;
@@ -226,7 +224,8 @@ struct Digests {
 pub(crate) struct Sent {
     accepted: Accepted,
     digests: Digests,
-    fifo: bool,
+    /// The queue, if it is one that gives sequence numbers.
+    numbered_by: Option<QueueId>,
 }
 
 #[derive(Serialize)]
@@ -253,7 +252,9 @@ impl Sent {
             body_digest: Hex(self.digests.body),
             attributes_digest: self.digests.attributes.map(Hex),
             system_digest: self.digests.system.map(Hex),
-            sequence_number: self.fifo.then(|| sequence_number(self.accepted.key).to_string()),
+            sequence_number: self
+                .numbered_by
+                .map(|queue| sequence_number(queue, self.accepted.key).to_string()),
         }
     }
 }

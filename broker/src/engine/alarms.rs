@@ -91,4 +91,16 @@ impl Engine {
             tokio::spawn(Keeper { engine: Arc::downgrade(self), alarms, clock }.run());
         }
     }
+
+    /// Answers the alarms that a clock moved by hand has skipped. Its next request expects that
+    /// done, and may come before the keeper has had a turn.
+    pub(crate) fn catch_up(&self) {
+        if self.clock.skipped().is_zero() {
+            return;
+        }
+        let now = self.clock.timestamp();
+        while let Some((_, queue)) = self.alarms.first().filter(|&(at, _)| at <= now) {
+            self.wake(&queue);
+        }
+    }
 }

@@ -17,7 +17,7 @@ use crate::queue::{Definition, Queue};
 #[derive(Debug)]
 pub(crate) struct LiveQueue {
     pub(crate) name: QueueName,
-    pub(super) id: QueueId,
+    pub(crate) id: QueueId,
     /// Empty once the queue is deleted.
     state: Mutex<Option<State>>,
     available: Notify,

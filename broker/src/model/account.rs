@@ -48,8 +48,11 @@ impl Account {
             Code::InvalidAddress
                 .error(format!("The address {address} is not valid for this endpoint."))
         };
+        if url.bytes().any(|byte| byte == b' ' || byte.is_ascii_control()) {
+            return Err(invalid(url));
+        }
         let Some((parent, name)) = url.trim_end_matches('/').rsplit_once('/') else {
-            let is_bare_name = url.bytes().all(|byte| byte.is_ascii_graphic() && byte != b':');
+            let is_bare_name = url.is_ascii() && !url.contains(':');
             return if is_bare_name { Ok(url) } else { Err(invalid(url)) };
         };
         match parent.rsplit('/').next() {

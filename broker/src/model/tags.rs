@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::error::{Error, Result};
 use crate::model::name::QueueName;
+use crate::model::text::is_allowed;
 
 const MAX_TAGS: usize = 50;
 
@@ -33,7 +34,9 @@ pub(crate) fn merge(
 fn is_tag_text(text: &str, most_chars: usize) -> bool {
     let is_legal = |c: char| c.is_alphanumeric() || c.is_whitespace() || "_.:/=+-@".contains(c);
     let is_reserved = text.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("aws:"));
-    text.chars().count() <= most_chars && text.chars().all(is_legal) && !is_reserved
+    // Some whitespace, such as a form feed, cannot be written in XML.
+    let is_text = text.chars().all(|c| is_legal(c) && is_allowed(c));
+    text.chars().count() <= most_chars && is_text && !is_reserved
 }
 
 fn invalid(part: &str, text: &str, length: &str) -> Error {

@@ -134,6 +134,7 @@ pub(crate) struct Delivery {
 }
 
 /// A FIFO message's sequence number. Like AWS's, it has 20 digits and does not fit 64 bits.
-pub(crate) fn sequence_number(key: Key) -> u128 {
-    18_800_000_000_000_000_000 + u128::from(key)
+/// Each queue counts from a base of its own, so that a moved message gets a new number.
+pub(crate) fn sequence_number(queue: QueueId, key: Key) -> u128 {
+    18_800_000_000_000_000_000 + u128::from(queue.0 >> 8) + u128::from(key)
 }

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::Queue;
 use super::event::Event;
-use super::message::{Content, Phase};
+use super::message::{Content, Phase, Progress};
 use crate::clock::Timestamp;
 use crate::model::name::QueueName;
 use crate::model::receipt::Key;
@@ -144,8 +144,10 @@ impl Queue {
         let (key, message) = (self.backlog.starting_at(task.keys.start))
             .take_while(|(key, _)| task.keys.contains(key))
             .find(|(_, message)| {
-                message.progress.phase == Phase::Visible
-                    && message.progress.visible_at <= task.started_at
+                let Progress { phase, visible_at, received_at, .. } = message.progress;
+                // One that was received and given back since the start is still the task's.
+                phase == Phase::Visible
+                    && (visible_at <= task.started_at || received_at > task.started_at)
             })
             .ok_or(TaskStatus::Completed)?;
         let source = message.content.extras().source.as_ref();
