@@ -1,0 +1,27 @@
+//! What Amazon SQS does, checked against the broker over HTTP in both protocols.
+
+#![expect(clippy::unwrap_used, reason = "a panic in a helper fails the test that called it")]
+
+mod harness;
+
+mod addresses;
+mod batches;
+mod dead_letters;
+mod deep_queues;
+mod digests;
+mod fair_queues;
+mod faults;
+mod fifo;
+mod json_protocol;
+mod lifecycle;
+mod listing;
+mod long_polling;
+mod message_attributes;
+mod move_tasks;
+mod permissions;
+mod query_protocol;
+mod queue_attributes;
+mod receipt_handles;
+mod receiving;
+mod sending;
+mod tags;
