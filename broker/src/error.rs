@@ -5,6 +5,9 @@ use std::fmt::Display;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// A message can quote the request, which may be megabytes long.
+const MAX_MESSAGE_BYTES: usize = 4096;
+
 /// A refused request, as SQS would report it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}: {message}", self.code())]
@@ -124,7 +127,12 @@ pub(crate) struct WireCode {
 
 impl Code {
     pub(crate) fn error(self, message: impl Into<Cow<'static, str>>) -> Error {
-        Error { code: self, message: message.into() }
+        let mut message = message.into();
+        if message.len() > MAX_MESSAGE_BYTES {
+            message =
+                format!("{}...", &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]).into();
+        }
+        Error { code: self, message }
     }
 
     pub(crate) fn wire(self) -> WireCode {

@@ -53,6 +53,10 @@ impl<'a> Call<'a> {
     }
 
     async fn run_durably<A: Action>(&self, request: A) -> Result<A::Output> {
+        // Responses that are not being read can take the count beyond its limit.
+        if A::NAME.can_answer_at_length() {
+            self.engine.buffered.admit(0)?;
+        }
         let journal = self.engine.journal.as_deref();
         if let Some(journal) = journal {
             journal.keep_up().await?;

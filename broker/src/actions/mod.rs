@@ -114,6 +114,18 @@ impl ActionName {
         let known = Self::ALL.iter().find(|action| action.as_str() == name);
         known.copied().ok_or_else(|| Error::invalid_action(name))
     }
+
+    fn can_answer_at_length(self) -> bool {
+        use ActionName::*;
+        matches!(
+            self,
+            ReceiveMessage
+                | ListQueues
+                | ListDeadLetterSourceQueues
+                | ListQueueTags
+                | GetQueueAttributes
+        )
+    }
 }
 
 /// Checks an optional whole number against its range.

@@ -56,6 +56,9 @@ impl Action for ReceiveMessage {
         let attempt_id = self.receive_request_attempt_id.filter(|_| queue.name.is_fifo());
         check_token("ReceiveRequestAttemptId", attempt_id.as_deref())?;
 
+        let system = [self.attribute_names, self.message_system_attribute_names].map(items);
+        let selection =
+            Selection::new(system.into_iter().flatten(), items(self.message_attribute_names));
         let poll = Poll {
             most: most.unwrap_or(1) as usize,
             visibility: visibility.map(seconds),
@@ -76,9 +79,6 @@ impl Action for ReceiveMessage {
             poll.run(engine, call.closing).await?
         };
 
-        let mut system = items(self.attribute_names);
-        system.extend(items(self.message_system_attribute_names));
-        let selection = Selection { system, user: items(self.message_attribute_names) };
         Ok(Received { deliveries, selection, fifo, engine: engine.clone() })
     }
 }
@@ -113,7 +113,10 @@ impl Poll {
             }
             tokio::select! {
                 biased;
-                () = worth_a_try => {}
+                () = worth_a_try => {
+                    // Thousands of polls can have parked while the buffers were still empty.
+                    engine.buffered.admit(0).inspect_err(|_| self.queue.wake_next_poll())?;
+                }
                 () = &mut waited => return self.try_once(engine),
                 () = &mut closed => return Ok(Vec::new()),
             }

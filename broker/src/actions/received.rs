@@ -19,20 +19,41 @@ pub(crate) struct Received {
     pub(super) engine: Arc<Engine>,
 }
 
-/// The names of the attributes that a receive asked for.
+const SYSTEM_ATTRIBUTES: [&str; 9] = [
+    "SenderId",
+    "SentTimestamp",
+    "ApproximateReceiveCount",
+    "ApproximateFirstReceiveTimestamp",
+    "MessageGroupId",
+    "MessageDeduplicationId",
+    "SequenceNumber",
+    TRACE_HEADER,
+    "DeadLetterQueueSourceArn",
+];
+
+/// The attributes that a receive asked for. It is compact, because a parked poll holds on to it.
 #[derive(Debug)]
 pub(super) struct Selection {
-    pub(super) system: Vec<String>,
-    pub(super) user: Vec<String>,
+    /// By their place in [`SYSTEM_ATTRIBUTES`].
+    system: [bool; SYSTEM_ATTRIBUTES.len()],
+    /// Names and patterns, separated by spaces, which no attribute's name has.
+    user: String,
 }
 
 impl Selection {
-    fn has_system(&self, name: &str) -> bool {
-        self.system.iter().any(|asked| asked == "All" || asked == name)
+    pub(super) fn new(system: impl Iterator<Item = String>, mut user: Vec<String>) -> Self {
+        let mut chosen = [false; _];
+        for asked in system {
+            for (is_chosen, name) in chosen.iter_mut().zip(SYSTEM_ATTRIBUTES) {
+                *is_chosen |= asked == "All" || asked == name;
+            }
+        }
+        user.retain(|asked| !asked.contains(' '));
+        Self { system: chosen, user: user.join(" ") }
     }
 
     fn has_user(&self, name: &str) -> bool {
-        self.user.iter().any(|asked| match asked.strip_suffix(".*") {
+        self.user.split(' ').any(|asked| match asked.strip_suffix(".*") {
             Some(prefix) => name.starts_with(prefix),
             None => asked == "All" || asked == "*" || asked == name,
         })
@@ -64,10 +85,11 @@ impl Serialize for Shown<'_> {
         map.serialize_entry("MD5OfBody", &Hex(message.content.body_digest))?;
         map.serialize_entry("Body", &message.content.body)?;
 
-        if !self.of.selection.system.is_empty() {
-            self.with_system_attributes(|attributes| {
-                let chosen = attributes.iter().filter_map(|&(name, value)| {
-                    Some((name, AsText(value.filter(|_| self.of.selection.has_system(name))?)))
+        if self.of.selection.system.contains(&true) {
+            self.with_system_attributes(|values| {
+                let all = SYSTEM_ATTRIBUTES.into_iter().zip(values).zip(self.of.selection.system);
+                let chosen = all.filter_map(|((name, value), is_chosen)| {
+                    Some((name, AsText(value.filter(|_| is_chosen)?)))
                 });
                 match chosen.clone().next() {
                     Some(_) => map.serialize_entry("Attributes", &AsMap(chosen)),
@@ -88,10 +110,10 @@ impl Serialize for Shown<'_> {
 }
 
 impl Shown<'_> {
-    /// Lends every system attribute by name, with its value if the message has one.
+    /// Lends the message's value for each of [`SYSTEM_ATTRIBUTES`], if it has one.
     fn with_system_attributes<T>(
         &self,
-        lend: impl FnOnce(&[(&str, Option<&dyn Display>)]) -> T,
+        lend: impl FnOnce([Option<&dyn Display>; SYSTEM_ATTRIBUTES.len()]) -> T,
     ) -> T {
         fn shown(value: &Option<impl Display>) -> Option<&dyn Display> {
             value.as_ref().map(|value| value as _)
@@ -99,19 +121,16 @@ impl Shown<'_> {
 
         let Delivery { receipt, message } = self.delivery;
         let (account, extras) = (&self.of.engine.account, message.content.extras());
-        lend(&[
-            ("SenderId", Some(&account.sender_id)),
-            ("SentTimestamp", Some(&message.sent_at.0)),
-            ("ApproximateReceiveCount", Some(&message.progress.receive_count)),
-            ("ApproximateFirstReceiveTimestamp", Some(&message.progress.first_received_at.0)),
-            ("MessageGroupId", shown(&extras.group)),
-            ("MessageDeduplicationId", shown(&extras.deduplication_id)),
-            (
-                "SequenceNumber",
-                shown(&self.of.fifo.then(|| sequence_number(receipt.queue, receipt.key))),
-            ),
-            (TRACE_HEADER, shown(&extras.trace_header)),
-            ("DeadLetterQueueSourceArn", shown(&extras.source.as_ref().map(|it| account.arn(it)))),
+        lend([
+            Some(&account.sender_id),
+            Some(&message.sent_at.0),
+            Some(&message.progress.receive_count),
+            Some(&message.progress.first_received_at.0),
+            shown(&extras.group),
+            shown(&extras.deduplication_id),
+            shown(&self.of.fifo.then(|| sequence_number(receipt.queue, receipt.key))),
+            shown(&extras.trace_header),
+            shown(&extras.source.as_ref().map(|it| account.arn(it))),
         ])
     }
 }

@@ -112,6 +112,7 @@ async fn off_thread<T: Send + 'static>(
     engine: &Arc<Engine>,
     look: impl FnOnce(&Arc<Engine>) -> T + Send + 'static,
 ) -> Result<T> {
+    engine.buffered.admit(0)?;
     let engine = engine.clone();
     tokio::task::spawn_blocking(move || look(&engine)).await.map_err(Error::internal)
 }

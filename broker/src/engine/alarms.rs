@@ -60,6 +60,11 @@ impl Keeper {
             let next = match self.alarms.first() {
                 Some((at, queue)) if at <= self.clock.timestamp() => {
                     engine.wake(&queue);
+                    if let Some(journal) = engine.journal.clone() {
+                        // An unpaced move task would otherwise outrun the disk.
+                        drop(engine);
+                        let _requests_report_a_failure = journal.keep_up().await;
+                    }
                     tokio::task::coop::consume_budget().await;
                     continue;
                 }

@@ -50,6 +50,11 @@ impl LiveQueue {
     pub(crate) fn worth_a_try(&self) -> Notified<'_> {
         self.available.notified()
     }
+
+    /// Wakes one poll. Its own receive wakes the next, for as long as there are messages.
+    pub(crate) fn wake_next_poll(&self) {
+        self.available.notify_one();
+    }
 }
 
 impl Engine {
@@ -93,8 +98,7 @@ impl Engine {
         let has_ready = queue.has_ready();
         drop(guard);
         if has_ready {
-            // One at a time: that poll's own receive comes through here and wakes the next.
-            live.available.notify_one();
+            live.wake_next_poll();
         }
         Ok(output)
     }

@@ -59,9 +59,6 @@ async fn read_frames(mut body: Incoming, engine: &Arc<Engine>) -> Result<Bytes> 
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    // Only responses that are not being read can take the count beyond its limit.
-    engine.buffered.admit(0)?;
-
     let mut gathered = Counted::new(Vec::new(), engine);
     while let Some(frame) = body.frame().await {
         let Ok(data) = frame.map_err(Error::malformed)?.into_data() else { continue };

@@ -2,16 +2,17 @@
 
 use std::net::IpAddr;
 
-use hyper::Uri;
-use hyper::header::{ACCEPT_LANGUAGE, HOST, HeaderName, ORIGIN, USER_AGENT};
+use hyper::header::{ACCEPT_LANGUAGE, HOST, HeaderName, ORIGIN, REFERER, USER_AGENT};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
+use hyper::{Method, Uri};
 
 use crate::error::{Code, Result};
 use crate::wire::header;
 
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 const FETCH_MODE: HeaderName = HeaderName::from_static("sec-fetch-mode");
+const PURPOSE: HeaderName = HeaderName::from_static("sec-purpose");
 
 /// Refuses a browser's request under a host name that a stranger could point at this machine.
 pub(crate) fn check_host(head: &Parts, public_url: Option<&str>) -> Result<()> {
@@ -23,7 +24,8 @@ pub(crate) fn check_host(head: &Parts, public_url: Option<&str>) -> Result<()> {
         return Ok(());
     }
     Err(Code::AccessDenied.error(
-        "A browser may reach this broker only as localhost, or as the host of --public-url.",
+        "A browser may reach this broker only as localhost, or as the host of --public-url. This \
+         request has a browser's User-Agent, Origin, Sec-Fetch-Site or Accept-Language.",
     ))
 }
 
@@ -41,8 +43,15 @@ pub(crate) fn check_site(head: &Parts, public_url: Option<&str>) -> Result<()> {
         head.headers.get(FETCH_SITE).map(|site| site == "same-origin" || site == "none");
     let origin_is_ours = head.headers.get(ORIGIN).map(|origin| origin.to_str().is_ok_and(is_ours));
     let allowed = match (site_is_ours, origin_is_ours) {
-        // Over plain HTTP to another machine, a browser does not say where a GET comes from.
-        (None, None) => !is_browser(head) || host_is(head, is_loopback),
+        // A prefetch claims to come from the address bar, whichever page asked for it.
+        _ if head.headers.contains_key(PURPOSE) => false,
+        // An old browser does not say where a GET comes from, nor does any over plain HTTP to
+        // another machine. PowerShell, which only borrows a browser's name, may pass on loopback.
+        (None, None) => {
+            let is_from_a_page = head.headers.contains_key(REFERER)
+                || (head.method != Method::POST && head.headers.contains_key(ACCEPT_LANGUAGE));
+            !is_browser(head) || (host_is(head, is_loopback) && !is_from_a_page)
+        }
         (site, origin) => site != Some(false) && origin != Some(false),
     };
     if allowed {

@@ -19,6 +19,12 @@ use crate::wire::{self, ResponseLost, header};
 
 const TRACE_ID: HeaderName = HeaderName::from_static("x-amzn-trace-id");
 
+/// SDKs do not sign this header, and it is stored outside the message's size. A longer one is dropped.
+const MAX_TRACE_BYTES: usize = 1024;
+
+/// The longest DNS name, with a port. A listing repeats the host a thousand times.
+const MAX_HOST_BYTES: usize = 260;
+
 /// What the connections of one listener share.
 pub(super) struct Site {
     pub(super) engine: Arc<Engine>,
@@ -56,7 +62,8 @@ impl Site {
         let call = Call {
             engine: &self.engine,
             origin: &self.origin(head),
-            trace_header: header(head, &TRACE_ID),
+            trace_header: header(head, &TRACE_ID)
+                .filter(|it| (1..=MAX_TRACE_BYTES).contains(&it.len())),
             closing: Some(closing),
         };
         match head.uri.path() {
@@ -102,7 +109,8 @@ impl Site {
 
     /// How queue URLs start, so that they work from where the client is.
     fn origin(&self, head: &Parts) -> Cow<'_, str> {
-        match (&self.engine.public_url, header(head, &HOST)) {
+        match (&self.engine.public_url, header(head, &HOST).filter(|it| it.len() <= MAX_HOST_BYTES))
+        {
             (Some(url), _) => url.into(),
             (None, Some(host)) => ["http://", host].concat().into(),
             (None, None) => self.url.as_str().into(),

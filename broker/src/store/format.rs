@@ -26,6 +26,8 @@ pub(super) const SCHEMA: &str = "
         PRIMARY KEY (slot, expires_at, number)
     ) WITHOUT ROWID;
     CREATE TABLE cooldowns (until INTEGER, name TEXT, PRIMARY KEY (until, name)) WITHOUT ROWID;
+    CREATE TABLE commits (count INTEGER NOT NULL);
+    INSERT INTO commits VALUES (0);
 ";
 
 /// Progress is padded to one size, so that SQLite updates it in place and leaves the body alone.

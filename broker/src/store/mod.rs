@@ -3,6 +3,7 @@
 mod format;
 mod load;
 mod open;
+mod witness;
 mod write;
 
 use std::path::{Path, PathBuf};
@@ -30,10 +31,16 @@ enum Fault {
     )]
     Newer(i32),
     #[error(
-        "{file} is damaged ({0}) and was left as it is; restore a backup, or move it away to start empty",
+        "{file} is damaged ({0}) and was left as it is; restore a backup into an empty folder, or move this folder away to start empty",
         file = format::FILE_NAME
     )]
     Damaged(String),
+    #[error(
+        "{file} or its log is damaged or missing: it has {found} of {expected} commits. Restore a backup into an empty folder, or delete the file `{witness}` to go on without the rest",
+        file = format::FILE_NAME,
+        witness = witness::FILE_NAME
+    )]
+    Behind { found: i64, expected: i64 },
     #[error(
         "a write failed ({0}); all that was acknowledged is kept, so mend the cause and restart"
     )]

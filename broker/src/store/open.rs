@@ -8,16 +8,18 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
 use super::Fault;
 use super::format::{APPLICATION_ID, FILE_NAME, SCHEMA, VERSION};
+use super::witness::Witness;
 
 pub(super) struct Database {
     pub(super) connection: Connection,
+    witness: Witness,
     /// The system lets go of it however the process ends. It is dropped after the connection.
     _lock: File,
 }
 
 impl Database {
     pub(super) fn open(folder: &Path) -> Result<Self, Fault> {
-        fs::create_dir_all(folder)?;
+        create_folder(folder)?;
         let lock = File::options().create(true).append(true).open(folder.join("lock"))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Fault::InUse,
@@ -30,13 +32,30 @@ impl Database {
         if has_log && size(FILE_NAME) == 0 {
             return Err(Fault::Damaged("it is empty or missing, but has a log".to_owned()));
         }
+        let (witness, expected) = Witness::open(folder)?;
+        if expected > 0 && size(FILE_NAME) == 0 {
+            return Err(Fault::Behind { found: 0, expected });
+        }
         // An absolute path cannot be mistaken for a `file:` URI.
         let connection = Connection::open(std::path::absolute(folder.join(FILE_NAME))?)?;
         // Closing would fold the log into the file, which must wait until the file is accepted.
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
-        let database = Self { connection, _lock: lock };
+        let database = Self { connection, witness, _lock: lock };
         database.check_or_create()?;
-        Ok(database)
+        match database.connection.query_row("SELECT count FROM commits", [], |row| row.get(0))? {
+            found if found < expected => Err(Fault::Behind { found, expected }),
+            _ => Ok(database),
+        }
+    }
+
+    /// Ends the open transaction, and counts it.
+    pub(super) fn commit(&mut self) -> Result<(), Fault> {
+        let commit = || {
+            let count = "UPDATE commits SET count = count + 1 RETURNING count";
+            let commits = self.connection.prepare_cached(count)?.query_row([], |row| row.get(0))?;
+            self.connection.prepare_cached("COMMIT")?.execute([]).map(|_| commits)
+        };
+        self.witness.record(commit().map_err(Fault::Sqlite)?)
     }
 
     pub(super) fn pragma<T: rusqlite::types::FromSql>(&self, name: &str) -> rusqlite::Result<T> {
@@ -76,4 +95,21 @@ impl Database {
              PRAGMA journal_size_limit = 8388608;",
         )?)
     }
+}
+
+/// Messages are for the broker's user alone, and a new folder must itself survive a power cut.
+#[cfg(unix)]
+fn create_folder(folder: &Path) -> std::io::Result<()> {
+    use std::os::unix::fs::DirBuilderExt;
+
+    if folder.is_dir() {
+        return Ok(());
+    }
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    File::open(folder.join(".."))?.sync_all()
+}
+
+#[cfg(not(unix))]
+fn create_folder(folder: &Path) -> std::io::Result<()> {
+    fs::create_dir_all(folder)
 }

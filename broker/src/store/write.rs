@@ -1,6 +1,7 @@
 //! The one writer. All events that gather during a commit go into the next one.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rusqlite::{Connection, Params};
 
@@ -41,8 +42,11 @@ impl Writer {
     }
 
     pub(super) fn run(mut self, journal: &Journal) {
-        if let Err(fault) = self.write_until_closed(journal) {
-            journal.fail(fault.to_string());
+        // Requests would otherwise wait for ever on a writer that has died.
+        match catch_unwind(AssertUnwindSafe(|| self.write_until_closed(journal))) {
+            Ok(Ok(())) => {}
+            Ok(Err(fault)) => journal.fail(fault.to_string()),
+            Err(_) => journal.fail("the storage thread panicked".to_owned()),
         }
     }
 
@@ -66,7 +70,8 @@ impl Writer {
                 _ => None,
             })
             .collect();
-        let mut next_keys = HashMap::new();
+        // Of these, only each queue's last needs writing.
+        let (mut next_keys, mut tasks) = (HashMap::new(), HashMap::new());
 
         execute(&self.database.connection, "BEGIN IMMEDIATE", [])?;
         for (queue, event) in batch {
@@ -76,8 +81,12 @@ impl Writer {
             match event {
                 Event::Stored(key, _) | Event::Progressed(key, _)
                     if removed.contains(&(queue.0, *key)) => {}
+                Event::TasksChanged(_) => drop(tasks.insert(queue.0, event)),
                 _ => self.apply(*queue, event)?,
             }
+        }
+        for (queue, event) in tasks {
+            self.apply(QueueId(queue), event)?;
         }
         for (queue, next_key) in next_keys {
             if let Some(row) = self.queues.get(&QueueId(queue)) {
@@ -85,7 +94,7 @@ impl Writer {
                 execute(&self.database.connection, update, (next_key.cast_signed(), row.slot.0))?;
             }
         }
-        execute(&self.database.connection, "COMMIT", [])
+        self.database.commit()
     }
 
     fn apply(&mut self, queue: QueueId, event: &Event) -> Result<(), Fault> {

@@ -30,7 +30,7 @@ pub(crate) async fn answer(
     body: &[u8],
     call: &Call<'_>,
 ) -> Result<Response<Bytes>, ResponseLost> {
-    let id = request_id();
+    let id = Uuid::new_v4();
     let result = if json::is_spoken(head) {
         json::answer(head, body, call).await
     } else {
@@ -46,7 +46,7 @@ pub(crate) async fn answer(
 /// An error, in the protocol that the request speaks.
 pub(crate) fn refuse(head: &Parts, error: &Error, engine: &Engine) -> Response<Bytes> {
     engine.stats.count_error(error);
-    let id = request_id();
+    let id = Uuid::new_v4();
     let mut response =
         if json::is_spoken(head) { json::refuse(error) } else { query::refuse(head, error, id) };
     *response.status_mut() = error.status();
@@ -69,10 +69,6 @@ pub(crate) fn set_header(response: &mut Response<Bytes>, name: HeaderName, value
 /// A request's header, if it is there and is ASCII.
 pub(crate) fn header<'a>(head: &'a Parts, name: &HeaderName) -> Option<&'a str> {
     head.headers.get(name)?.to_str().ok()
-}
-
-fn request_id() -> Uuid {
-    uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid()
 }
 
 fn with_id(mut response: Response<Bytes>, id: Uuid) -> Response<Bytes> {

@@ -101,6 +101,10 @@ async fn a_mistyped_key_is_not_echoed() {
         let message = refusal(command(&["--config", file.path().to_str().unwrap()])).await;
         assert!(message.contains("access-keys") && !message.contains("hush"), "{message}");
     }
+    std::fs::write(&file, "access-keys = [\n  'a:hush==' 'b:hush=='\n]").unwrap();
+    let message = refusal(command(&["--config", file.path().to_str().unwrap()])).await;
+    assert!(message.contains("line 2") && !message.contains("hush"), "{message}");
+
     let message = refusal(command(&["--access-keys", "hush"])).await;
     assert!(message.contains("ID:SECRET") && !message.contains("hush"), "{message}");
 }
@@ -124,6 +128,10 @@ async fn a_web_page_from_elsewhere_cannot_use_a_keyless_broker() {
         (&["Host: evil.test:9324", browser], 403),
         (&["Host: localhost.evil.test", "User-Agent: curl/8", "Accept-Language: en"], 403),
         (&["Host: sqs.corp.test", browser], 403),
+        (&["Host: localhost:9324", browser], 200),
+        (&["Host: localhost:9324", browser, "Accept-Language: en"], 403),
+        (&["Host: localhost:9324", browser, "Referer: http://evil.test/"], 403),
+        (&["Host: localhost:9324", "Sec-Fetch-Site: none", "Sec-Purpose: prefetch"], 403),
     ];
     for (headers, status) in cases {
         let answer =

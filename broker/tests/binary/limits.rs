@@ -114,3 +114,49 @@ async fn bodies_with_no_declared_length_and_bodies_on_their_way_are_limited() {
         broker.connect().await.call("ListQueues", json!({})).await;
     }
 }
+
+#[tokio::test]
+async fn responses_that_nobody_reads_stop_receives_but_not_deletes_or_health() {
+    let broker = Running::start(command(&["--auto-create", "--max-buffered-bytes=3MB"])).await;
+    let mut sqs = broker.connect().await;
+    // Quotes are escaped, so that the response is larger than the socket's buffers.
+    let send = json!({"QueueUrl": "big", "MessageBody": "\"".repeat(1 << 20)});
+    for _ in 0..10 {
+        sqs.call("SendMessage", send.clone()).await;
+    }
+    sqs.call("SendMessage", json!({"QueueUrl": "q", "MessageBody": "x"})).await;
+    let received = sqs.call("ReceiveMessage", json!({"QueueUrl": "q"})).await;
+    let mut parked = broker.connect().await;
+    let parked = tokio::spawn(async move {
+        parked.try_call("ReceiveMessage", json!({"QueueUrl": "q", "WaitTimeSeconds": 20})).await
+    });
+
+    let receive =
+        "GET /?Action=ReceiveMessage&QueueUrl=big&MaxNumberOfMessages=10 HTTP/1.1\r\n\r\n";
+    let unread = broker.open_with(receive.as_bytes()).await;
+    unread.peek(&mut [0]).await.unwrap();
+    let (status, message) = refusal(&mut sqs, "ReceiveMessage", |_| json!({"QueueUrl": "q"})).await;
+    assert!(status == 503 && message.contains("max-buffered-bytes"), "{message}");
+
+    sqs.call("SendMessage", json!({"QueueUrl": "q", "MessageBody": "wakes the poll"})).await;
+    assert_eq!(parked.await.unwrap().unwrap().0, 503);
+    let handle = &received["Messages"][0]["ReceiptHandle"];
+    sqs.call("DeleteMessage", json!({"QueueUrl": "q", "ReceiptHandle": handle})).await;
+    assert!(broker.raw("GET /health", "", b"").await.starts_with("HTTP/1.1 200"));
+}
+
+#[tokio::test]
+async fn an_answer_does_not_multiply_a_long_host_trace_or_handle() {
+    let broker = Running::start(command(&["--auto-create"])).await;
+    let long = "x".repeat(20_000);
+    let headers = format!("Host: {long}\r\nX-Amzn-Trace-Id: {long}\r\n");
+    for form in [
+        "Action=SendMessage&QueueUrl=q&MessageBody=x",
+        "Action=ReceiveMessage&QueueUrl=q&AttributeName=All",
+        "Action=ListQueues",
+        &format!("Action=DeleteMessage&QueueUrl=q&ReceiptHandle={long}"),
+    ] {
+        let answer = broker.raw("POST /", &headers, form.as_bytes()).await;
+        assert!(answer.contains("Response xmlns") && answer.len() < 5000, "{answer:.500}");
+    }
+}

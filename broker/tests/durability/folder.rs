@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::json;
 use sqs_broker::Broker;
 
-use crate::rig::Rig;
+use crate::rig::{Rig, copy_files};
 
 const FILE: &str = "broker.sqlite";
 
@@ -54,6 +54,42 @@ async fn a_newer_or_damaged_file_is_refused_and_left_untouched() {
         assert!(message.contains(expected), "{expected:?} is not in {message:?}");
         assert!(message.contains(folder.path().to_str().unwrap()));
         assert!(fs::read(&path).unwrap() == file, "the file changed: {expected}");
+    }
+}
+
+#[tokio::test]
+async fn a_folder_that_has_lost_commits_is_refused_until_the_loss_is_accepted() {
+    let rig = Rig::new();
+    rig.create("jobs", json!({})).await;
+    for body in ["first", "second", "third"] {
+        rig.send("jobs", body).await;
+    }
+    let harms: [fn(&Path, &Path); 3] = [
+        |_, log| fs::remove_file(log).unwrap(),
+        |_, log| {
+            let mut bytes = fs::read(log).unwrap();
+            let middle = bytes.len() / 2;
+            bytes[middle] ^= 1;
+            fs::write(log, bytes).unwrap();
+        },
+        |file, log| {
+            fs::remove_file(log).unwrap();
+            fs::write(file, "").unwrap();
+        },
+    ];
+    for harm in harms {
+        let copy = tempfile::tempdir().unwrap();
+        copy_files(rig.folder.path(), copy.path());
+        let (file, log) = (copy.path().join(FILE), copy.path().join("broker.sqlite-wal"));
+        harm(&file, &log);
+        let contents = || [&file, &log].map(|path| fs::read(path).unwrap_or_default());
+        let before = contents();
+
+        let message = refusal(copy.path());
+        assert!(message.contains("of 4 commits"), "{message}");
+        assert!(contents() == before);
+        fs::remove_file(copy.path().join("commits")).unwrap();
+        assert!(Broker::builder().open(&copy).is_ok());
     }
 }
 

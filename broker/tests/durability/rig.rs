@@ -25,6 +25,15 @@ pub(crate) fn bodies(messages: &[Value]) -> Vec<&str> {
     messages.iter().map(|message| message["Body"].as_str().unwrap()).collect()
 }
 
+/// The count of commits goes first, so that a commit meanwhile cannot leave it ahead of the log.
+pub(crate) fn copy_files(from: &Path, to: &Path) {
+    for name in ["commits", "broker.sqlite", "broker.sqlite-wal"] {
+        if from.join(name).exists() {
+            std::fs::copy(from.join(name), to.join(name)).unwrap();
+        }
+    }
+}
+
 impl Rig {
     pub(crate) fn new() -> Self {
         Self::open(TempDir::new().unwrap(), Clock::manual())
@@ -40,9 +49,7 @@ impl Rig {
 
     pub(crate) fn open_copy(of: &Path, clock: Clock) -> Self {
         let folder = TempDir::new().unwrap();
-        for file in std::fs::read_dir(of).unwrap().map(Result::unwrap) {
-            std::fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
-        }
+        copy_files(of, folder.path());
         Self::open(folder, clock)
     }
 

@@ -67,7 +67,10 @@ fn read_table(path: &Path) -> Result<Table> {
     text.parse().map_err(|error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line_start = before.rsplit('\n').next().unwrap_or_default();
-        let key = line_start.split_once('=').map(|(key, _)| format!("{}: ", key.trim()));
+        let is_key =
+            |text: &&str| text.chars().all(|c| c.is_ascii_alphabetic() || "-_".contains(c));
+        let key = line_start.split_once('=').map(|(key, _)| key.trim()).filter(is_key);
+        let key = key.map(|key| format!("{key}: "));
         let line = before.split('\n').count();
         anyhow!("line {line}: {}{}", key.unwrap_or_default(), error.message())
     })

@@ -1,6 +1,7 @@
 //! The queues that the configuration file declares.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
@@ -49,7 +50,18 @@ impl DeclaredQueue {
             attributes.entry("FifoQueue").or_insert("true".to_owned());
         }
         let create = json!({"QueueName": self.name, "Attributes": attributes});
-        match broker.request("CreateQueue", create).await {
+        let mut created = broker.request("CreateQueue", create.clone()).await;
+        if created.as_ref().is_err_and(is_cooling_down) {
+            tracing::warn!(
+                "{} was just deleted; waiting up to a minute to create it",
+                self.place()
+            );
+        }
+        while created.as_ref().is_err_and(is_cooling_down) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            created = broker.request("CreateQueue", create.clone()).await;
+        }
+        match created {
             Ok(_) => {}
             Err(error) if error.code() == "QueueAlreadyExists" => {
                 self.set_attributes(json!(attributes), broker).await.context("attributes")?;
@@ -89,6 +101,10 @@ impl DeclaredQueue {
         let set = json!({"QueueUrl": self.name, "Attributes": attributes});
         request(broker, "SetQueueAttributes", set).await
     }
+}
+
+fn is_cooling_down(error: &sqs_broker::Error) -> bool {
+    error.code().ends_with("QueueDeletedRecently")
 }
 
 async fn request(broker: &Broker, action: &str, parameters: Value) -> Result<()> {

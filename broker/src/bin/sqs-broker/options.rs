@@ -148,10 +148,13 @@ fn with_variable(flag: Arg) -> Arg {
 
 fn public_url(text: &str) -> Result<String, &'static str> {
     match text.parse::<Uri>() {
-        Ok(url) if matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none() => {
+        Ok(url)
+            if matches!(url.scheme_str(), Some("http" | "https"))
+                && url.path_and_query().is_none_or(|rest| rest == "/" || rest == "") =>
+        {
             Ok(text.to_owned())
         }
-        _ => Err("expected a URL such as https://sqs.example.com"),
+        _ => Err("expected a scheme and a host, such as https://sqs.example.com"),
     }
 }
 
