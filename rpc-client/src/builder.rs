@@ -7,7 +7,7 @@ use std::time::Duration;
 use sqs_rpc_core::internal::limits::MAX_POLL_WAIT;
 use sqs_rpc_core::internal::{Batcher, HealthCell, Link, Receipts, check_poll_wait, require};
 use sqs_rpc_core::{SetupError, Transport};
-use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::sync::{Mutex, Semaphore};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::Client;
@@ -143,8 +143,9 @@ impl ClientBuilder {
             receipts: Arc::new(Receipts::new(&link, &queue)),
             health: HealthCell::default(),
             poll_wait: self.poll_wait,
-            address: watch::Sender::new(Some(queue.clone())),
+            address: Arc::default(),
         };
+        reader.address.set(Some(queue.clone()));
         let owns_reply_queue = self.existing_queue.is_none();
         Ok(Client(Arc::new(Shared {
             outbox: Batcher::new(link.clone(), None),
@@ -152,7 +153,7 @@ impl ClientBuilder {
             waiters: reader.waiters.clone(),
             receipts: reader.receipts.clone(),
             health: reader.health.clone(),
-            reply_address: reader.address.subscribe(),
+            reply_address: reader.address.clone(),
             owns_reply_queue,
             calls: TaskTracker::new(),
             call_permits: Arc::new(Semaphore::new(self.max_in_flight)),

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use sqs_rpc_core::internal::{Batcher, HealthCell, Link, Receipts};
 use sqs_rpc_core::{Health, SetupError, Transport};
-use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::sync::{Mutex, Semaphore};
 use tokio::time::timeout;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use crate::address::Address;
 use crate::exchange::Outbound;
 use crate::request::Request;
 use crate::waiters::Waiters;
@@ -31,8 +32,7 @@ pub(crate) struct Shared {
     pub(crate) waiters: Arc<Waiters>,
     pub(crate) receipts: Arc<Receipts>,
     pub(crate) health: HealthCell,
-    /// `None` while the reply queue is being replaced.
-    pub(crate) reply_address: watch::Receiver<Option<Arc<str>>>,
+    pub(crate) reply_address: Arc<Address>,
     pub(crate) owns_reply_queue: bool,
     /// Closed when `close` begins: no call starts after that.
     pub(crate) calls: TaskTracker,
@@ -94,7 +94,7 @@ impl Client {
 
     /// The URL of the reply queue; `None` while one that vanished is being replaced.
     pub fn reply_queue_url(&self) -> Option<String> {
-        self.0.reply_address.borrow().as_deref().map(str::to_owned)
+        self.0.reply_address.get().as_deref().map(str::to_owned)
     }
 
     /// How the polling of the reply queue is going.

@@ -37,6 +37,7 @@
 //! `metrics` recorder installed there are `sqs_rpc_client_calls_total` by `outcome`,
 //! `sqs_rpc_client_call_seconds`, `sqs_rpc_client_orphans_total` and `sqs_rpc_sqs_requests_total`.
 
+mod address;
 mod builder;
 mod call;
 mod client;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use sqs_rpc_core::internal::limits::MAX_BATCH_ENTRIES;
 use sqs_rpc_core::internal::{HealthCell, Link, LogLimit, Poller, Receipts, backoff};
 use sqs_rpc_core::{ReceiveOptions, ReceivedMessage, TransportErrorKind};
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
+use crate::address::Address;
 use crate::reply_queue::{Blueprint, VISIBILITY_TIMEOUT};
 use crate::waiters::{Routed, Waiters};
 
@@ -25,8 +25,7 @@ pub(crate) struct ReplyReader {
     pub(crate) receipts: Arc<Receipts>,
     pub(crate) health: HealthCell,
     pub(crate) poll_wait: Duration,
-    /// The reply queue's URL; `None` while it is being replaced.
-    pub(crate) address: watch::Sender<Option<Arc<str>>>,
+    pub(crate) address: Arc<Address>,
 }
 
 impl ReplyReader {
@@ -52,14 +51,14 @@ impl ReplyReader {
             }
             // Waiters register before they read the address. So each one is either ended below
             // or never sees the dead address.
-            self.address.send_replace(None);
+            self.address.set(None);
             self.waiters.reply_queue_lost();
 
             if born.elapsed() >= SETTLED_AGE {
                 failures = 0;
             }
             queue = self.replace(&blueprint, &mut failures).await;
-            self.address.send_replace(Some(queue.clone()));
+            self.address.set(Some(queue.clone()));
             tracing::warn!(%queue, "the reply queue vanished and was replaced");
         }
     }

@@ -146,7 +146,11 @@ impl Request {
             lifetime => lifetime.map(|lifetime| started + lifetime.min(MAX_RETENTION)),
         };
         let send_and_wait = async {
-            let reply_to = self.reply_address(id).await?;
+            let reply_to = tokio::select! {
+                biased;
+                address = self.reply_address(id) => address,
+                closed = exchange.ending() => return closed,
+            };
             let (queue, message) = self.write(id, reply_to, span)?;
             client.outbox.push(queue, Outbound { exchange: exchange.clone(), message, expires_at });
             exchange.ending().await
@@ -168,24 +172,15 @@ impl Request {
         matches!(self.reply_to, ReplyTo::Client | ReplyTo::ClientVirtual)
     }
 
-    async fn reply_address(&self, id: &str) -> Result<Option<Arc<str>>, Failure> {
-        Ok(match &self.reply_to {
+    /// This waits if the client's reply queue is being replaced.
+    async fn reply_address(&self, id: &str) -> Option<Arc<str>> {
+        let own_queue = self.client.0.reply_address.wait();
+        match &self.reply_to {
             ReplyTo::Nobody => None,
             ReplyTo::Address(address) => Some(address.clone()),
-            ReplyTo::Client => Some(self.reply_queue().await?),
-            ReplyTo::ClientVirtual => Some(format!("{}#{id}", self.reply_queue().await?).into()),
-        })
-    }
-
-    /// The reply queue's URL, waiting for it if the queue is being replaced.
-    async fn reply_queue(&self) -> Result<Arc<str>, Failure> {
-        let address = &self.client.0.reply_address;
-        if let Some(queue) = address.borrow().clone() {
-            return Ok(queue);
+            ReplyTo::Client => Some(own_queue.await),
+            ReplyTo::ClientVirtual => Some(format!("{}#{id}", own_queue.await).into()),
         }
-        let mut address = address.clone();
-        let replacement = address.wait_for(Option::is_some).await;
-        replacement.ok().and_then(|queue| queue.clone()).ok_or_else(Failure::closed)
     }
 
     /// Writes the message, all but its timeout, and gives it with the queue that it is for.

@@ -23,6 +23,8 @@ use crate::{Context, HandlerService, Monitor, ReplyAddress, Server, layer, provi
 /// About as many messages as SQS lets one queue have in flight.
 const MAX_CONCURRENCY: usize = 120_000;
 
+pub(crate) const DEFAULT_MAX_ATTEMPTS: u32 = 3;
+
 /// Sets up a [`Server`].
 #[must_use = "a builder does nothing until `build` is awaited"]
 pub struct ServerBuilder {
@@ -50,7 +52,7 @@ impl ServerBuilder {
     pub(crate) fn new(transport: Box<dyn Transport>, queue: String) -> Self {
         let settings = Settings {
             max_concurrency: 64,
-            max_attempts: 3,
+            max_attempts: DEFAULT_MAX_ATTEMPTS,
             visibility_timeout: Duration::from_secs(10),
             poll_wait: MAX_POLL_WAIT,
             grace_period: Duration::from_secs(20),

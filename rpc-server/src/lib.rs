@@ -49,6 +49,7 @@ mod outcome;
 mod provision;
 mod replies;
 mod reply_address;
+mod review;
 mod router;
 mod server;
 
@@ -58,6 +59,7 @@ pub use layer::HandlerService;
 pub use monitor::Monitor;
 pub use outcome::Outcome;
 pub use reply_address::ReplyAddress;
+pub use review::{Finding, review_queue};
 pub use server::{Server, ShutdownError};
 #[cfg(feature = "aws")]
 pub use sqs_rpc_core::SqsTransport;

@@ -1,16 +1,18 @@
-//! Creates a request queue with its dead-letter queue, and reviews one that exists.
+//! Creates a request queue with its dead-letter queue, or finds it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use sqs_rpc_core::internal::limits::{MAX_POLL_WAIT, MAX_RETENTION};
 use sqs_rpc_core::internal::{Link, QueuePath, is_fifo, is_queue_name, require};
 use sqs_rpc_core::{Properties, SetupError, TransportErrorKind};
 
 use crate::builder::Settings;
+use crate::review::{SHORT_POLLING, examine};
 
-const RETENTION: &str = "MessageRetentionPeriod";
+pub(crate) const RETENTION: &str = "MessageRetentionPeriod";
+pub(crate) const WAIT: &str = "ReceiveMessageWaitTimeSeconds";
 /// Shorter than the dead-letter queue's, where a message's age keeps counting.
 const REQUEST_RETENTION: Duration = Duration::from_secs(4 * 24 * 60 * 60);
 
@@ -33,10 +35,12 @@ pub(crate) async fn open(
         }
         found => found?,
     };
-    if let Some(attributes) = &attributes
-        && let Some(advice) = review(link, attributes, settings.max_attempts).await
-    {
-        tracing::warn!(queue, "{advice}");
+    if let Some(attributes) = &attributes {
+        let findings = examine(link, &url, attributes, settings.max_attempts).await;
+        // A server long-polls whatever the queue's default is.
+        for finding in findings.iter().flatten().filter(|finding| finding.code() != SHORT_POLLING) {
+            tracing::warn!(queue, "{finding}");
+        }
     }
     let from_arn = attributes.as_ref().and_then(|all| all.get("QueueArn")?.split(':').nth(4));
     let account = from_arn.or_else(|| QueuePath::parse(&url)?.account).unwrap_or_default();
@@ -56,7 +60,7 @@ async fn find(link: &Link, queue: &str) -> Result<(Arc<str>, Option<Properties>)
     }
 }
 
-async fn read_attributes(link: &Link, url: &str) -> Result<Properties, SetupError> {
+pub(crate) async fn read_attributes(link: &Link, url: &str) -> Result<Properties, SetupError> {
     link.set_up("read the attributes of", url, || link.transport().queue_attributes(url)).await
 }
 
@@ -77,12 +81,11 @@ async fn create(link: &Link, name: &str, settings: &Settings) -> Result<String, 
     };
     let policy = json!({
         "deadLetterTargetArn": read_attributes(link, &dead_letters).await?.get("QueueArn"),
-        // Well above `max_attempts`, as releases and crashes use up receives too.
-        "maxReceiveCount": (settings.max_attempts * 4).clamp(10, 1000),
+        "maxReceiveCount": max_receive_count(settings.max_attempts),
     });
     let attributes = [
         (RETENTION, seconds(REQUEST_RETENTION)),
-        ("ReceiveMessageWaitTimeSeconds", seconds(MAX_POLL_WAIT)),
+        (WAIT, seconds(MAX_POLL_WAIT)),
         ("RedrivePolicy", policy.to_string()),
     ];
     create_queue(link, name, attributes).await
@@ -105,35 +108,7 @@ fn seconds(span: Duration) -> String {
     span.as_secs().to_string()
 }
 
-/// The first thing about the queue's dead-lettering that could lose or cut short a request.
-async fn review(link: &Link, attributes: &Properties, max_attempts: u32) -> Option<String> {
-    let Some(policy) = attributes.get("RedrivePolicy") else {
-        let advice = "the queue has no dead-letter queue, so a request that cannot be answered \
-                      repeats until it is lost; set a RedrivePolicy";
-        return Some(advice.to_owned());
-    };
-    let policy: Value = serde_json::from_str(policy).ok()?;
-    let count = policy.get("maxReceiveCount")?;
-    let count = count.as_u64().or_else(|| count.as_str()?.parse().ok())?;
-    if count <= u64::from(max_attempts) {
-        return Some(format!(
-            "maxReceiveCount is {count}, so a request can be dead-lettered before its \
-             {max_attempts} attempts are made; raise it well above that"
-        ));
-    }
-
-    let name = policy.get("deadLetterTargetArn")?.as_str()?.rsplit(':').next()?;
-    let dead_letters = match find(link, name).await {
-        Err(SetupError::QueueMissing(_)) => {
-            return Some(format!("the dead-letter queue {name} does not exist; create it"));
-        }
-        found => found.ok()?.1?,
-    };
-    let retention = |attributes: &Properties| attributes.get(RETENTION)?.parse::<u64>().ok();
-    (retention(&dead_letters)? <= retention(attributes)?).then(|| {
-        format!(
-            "the dead-letter queue {name} keeps messages no longer than this queue, so they can \
-             expire on arrival; raise its {RETENTION}"
-        )
-    })
+/// Well above `max_attempts`, as releases and crashes use up receives too.
+pub(crate) fn max_receive_count(max_attempts: u32) -> u32 {
+    (max_attempts * 4).clamp(10, 1000)
 }

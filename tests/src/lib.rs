@@ -1,1 +1,5 @@
-//! Scenarios across the sqs-rpc crates, and the runnable examples
+//! Fixtures for the scenarios that cross the sqs-rpc crates.
+
+mod faulty;
+
+pub use faulty::{Batch, Fault, Faulty, Operation, Seen};

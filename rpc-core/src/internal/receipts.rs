@@ -123,6 +123,10 @@ impl Chore {
     }
 }
 
+fn is_uncertain(error: &TransportError) -> bool {
+    error.kind() == TransportErrorKind::Uncertain
+}
+
 #[derive(Debug)]
 struct Delete {
     handle: String,
@@ -175,6 +179,10 @@ impl Entry for Change {
 
     fn finish(&mut self, result: Result<(), TransportError>, attempt: u32) -> Next {
         let (began, done) = match &mut self.purpose {
+            // If it did take effect, a second one could undo the lease of the message's new owner.
+            Purpose::Release(chore) if result.as_ref().is_err_and(is_uncertain) => {
+                return chore.finish(result, MAX_ATTEMPTS);
+            }
             Purpose::Release(chore) => return chore.finish(result, attempt),
             Purpose::Renew { began, done } => (*began, done),
         };

@@ -1,0 +1,89 @@
+//! Reaching SQS from the command line's environment.
+
+use std::env;
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use aws_config::environment::{
+    EnvironmentVariableCredentialsProvider, EnvironmentVariableRegionProvider,
+};
+use aws_config::meta::credentials::CredentialsProviderChain;
+use aws_config::meta::region::RegionProviderChain;
+use aws_config::profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider};
+use aws_config::{BehaviorVersion, ConfigLoader};
+use aws_sdk_sqs::config::Credentials;
+use sqs_rpc_client::{Client, ClientBuilder, SqsTransport};
+use url::{Host, Url};
+
+use crate::signals::Signals;
+
+pub(crate) fn parse_endpoint(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| "expected a URL that starts with http:// or https://".to_owned())
+}
+
+pub(crate) async fn transport(endpoint: Option<Url>) -> anyhow::Result<SqsTransport> {
+    let from_env = |name| parse_endpoint(&env::var(name).ok()?).ok();
+    let mut loader = aws_config::defaults(BehaviorVersion::latest());
+    let effective = endpoint
+        .clone()
+        .or_else(|| from_env("AWS_ENDPOINT_URL_SQS"))
+        .or_else(|| from_env("AWS_ENDPOINT_URL"));
+    if effective.is_some_and(|url| is_loopback(&url)) {
+        loader = for_local_broker(loader);
+    }
+    let shared = loader.load().await;
+    ensure!(
+        shared.region().is_some(),
+        "no AWS region is set; set AWS_REGION, or give --endpoint-url for a local broker"
+    );
+    let mut config = aws_sdk_sqs::config::Builder::from(&shared);
+    if let Some(endpoint) = endpoint {
+        config = config.endpoint_url(endpoint.as_str().trim_end_matches('/'));
+    }
+    Ok(SqsTransport::new(aws_sdk_sqs::Client::from_conf(config.build())))
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        Some(Host::Domain(name)) => name == "localhost",
+        None => false,
+    }
+}
+
+/// Placeholders stand in for what is not set, so the instance metadata service is never asked.
+fn for_local_broker(loader: ConfigLoader) -> ConfigLoader {
+    let region = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
+        .or_else(ProfileFileRegionProvider::new())
+        .or_else("us-east-1");
+    let mut keys = CredentialsProviderChain::first_try(
+        "environment",
+        EnvironmentVariableCredentialsProvider::new(),
+    );
+    // A default profile can lead to SSO or the metadata service, so only a chosen one is read.
+    if env::var_os("AWS_PROFILE").is_some() {
+        keys = keys.or_else("profile", ProfileFileCredentialsProvider::builder().build());
+    }
+    let placeholder = Credentials::new("local", "local", None, None, "placeholder");
+    loader.region(region).credentials_provider(keys.or_else("placeholder", placeholder))
+}
+
+/// Runs `work` with a client, and deletes its reply queue however that ends, a signal included.
+pub(crate) async fn with_client<T>(
+    builder: ClientBuilder,
+    work: impl AsyncFnOnce(&Client) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let mut signals = Signals::catch()?;
+    let client = builder.close_timeout(Duration::ZERO).connect().await?;
+    let result = tokio::select! {
+        biased;
+        () = signals.next() => Err(anyhow!("interrupted; a request that was sent may still run")),
+        result = work(&client) => result,
+    };
+    if let Err(error) = client.close().await {
+        eprintln!("warning: {error}; `sqs-rpc sweep` will remove it");
+    }
+    result
+}

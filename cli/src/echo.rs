@@ -1,0 +1,92 @@
+//! `sqs-rpc echo`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
+use sqs_rpc_server::{Method, Server, SqsTransport};
+use tokio::sync::Mutex;
+
+use crate::signals::Signals;
+
+/// Serve test methods on a queue, creating it if needed
+///
+/// `echo` answers with its input, as does a request that names no method. `sleep` waits {"ms":N}
+/// and then does the same. `fail` gives its input as the method's error.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The request queue's name or URL
+    queue: String,
+    /// How many requests run at once
+    #[arg(long, value_name = "N", default_value_t = 512)]
+    concurrency: usize,
+    /// How soon another server gets a request if this one dies
+    #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]
+    visibility_timeout: Duration,
+    /// How long an idle poll lasts, and so how long stopping can take
+    #[arg(long, default_value = "20s", value_parser = humantime::parse_duration)]
+    poll_wait: Duration,
+}
+
+pub(crate) async fn run(args: Args, sqs: SqsTransport) -> anyhow::Result<ExitCode> {
+    let signals = Mutex::new(Signals::catch()?);
+    let server = Server::builder(sqs, &args.queue)
+        .create_queue()
+        .max_concurrency(args.concurrency)
+        .visibility_timeout(args.visibility_timeout)
+        .poll_wait(args.poll_wait)
+        .route_raw("echo", |input, _| async { Ok(input) })
+        .route_raw("", |input, _| async { Ok(input) })
+        .route_raw("fail", |input, _| async { Err(input) })
+        .route(|Sleep { pause, input }, _| async move {
+            tokio::time::sleep(pause).await;
+            Ok(input)
+        })
+        .build()
+        .await?;
+    writeln!(io::stdout(), "serving {}", args.queue)?;
+
+    let first_signal = async {
+        signals.lock().await.next().await;
+        eprintln!("stopping once open polls end; signal again to abandon them");
+    };
+    let second_signal = async { signals.lock().await.next().await };
+    server.run_with_cutoff(first_signal, second_signal).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// An object with `ms`, kept whole so that it can be given back unchanged.
+#[derive(Deserialize)]
+#[serde(try_from = "Box<RawValue>")]
+struct Sleep {
+    pause: Duration,
+    input: Box<RawValue>,
+}
+
+impl Method for Sleep {
+    const NAME: &'static str = "sleep";
+    type Response = Box<RawValue>;
+    type Error = ();
+}
+
+impl TryFrom<Box<RawValue>> for Sleep {
+    type Error = &'static str;
+
+    fn try_from(input: Box<RawValue>) -> Result<Self, Self::Error> {
+        #[derive(Deserialize)]
+        struct Fields {
+            ms: u64,
+        }
+        let Fields { ms } = serde_json::from_str(input.get())
+            .map_err(|_| r#"expected whole milliseconds, such as {"ms":100}"#)?;
+        Ok(Self { pause: Duration::from_millis(ms), input })
+    }
+}
+
+impl Serialize for Sleep {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.input.serialize(serializer)
+    }
+}

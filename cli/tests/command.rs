@@ -1,0 +1,173 @@
+//! The `sqs-rpc` binary, run against an embedded broker.
+
+#![cfg(test)]
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde_json::Value;
+use sqs_broker::{Broker, Listener};
+use sqs_rpc_client::Transport;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+struct Setup {
+    broker: Broker,
+    listener: Listener,
+}
+
+struct Finished {
+    code: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+impl Setup {
+    async fn new() -> Self {
+        let broker = Broker::new();
+        let listener = broker.listen("127.0.0.1:0").await.unwrap();
+        Self { broker, listener }
+    }
+
+    fn spawn(&self, args: &[&str]) -> Child {
+        Command::new(env!("CARGO_BIN_EXE_sqs-rpc"))
+            .args(args)
+            .args(["--endpoint-url", self.listener.url()])
+            .env_clear()
+            .envs([
+                ("AWS_ACCESS_KEY_ID", "test"),
+                ("AWS_SECRET_ACCESS_KEY", "test"),
+                ("AWS_REGION", "us-east-1"),
+                ("AWS_EC2_METADATA_DISABLED", "true"),
+            ])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap()
+    }
+
+    async fn run(&self, args: &[&str]) -> Finished {
+        finish(self.spawn(args)).await
+    }
+
+    /// Serves the queue `demo` until the child is dropped.
+    async fn echo(&self) -> Child {
+        let mut child = self.spawn(&["echo", "demo", "--poll-wait", "1s"]);
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        let line = timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap();
+        assert_eq!(line.as_deref(), Some("serving demo"));
+        child
+    }
+
+    async fn reply_queues(&self) -> Vec<String> {
+        self.broker.transport().list_queues("rpc-reply-", None).await.unwrap().urls
+    }
+}
+
+async fn finish(child: Child) -> Finished {
+    let output = timeout(PATIENCE, child.wait_with_output()).await.unwrap().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap().trim_end().to_owned();
+    Finished {
+        code: output.status.code(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
+}
+
+#[tokio::test]
+async fn any_json_value_comes_back_from_echo_unchanged() {
+    let setup = Setup::new().await;
+    let _echo = setup.echo().await;
+    for json in [
+        r#"{"z":"日本語 🦀","a":["\u0000\u001f\n",null,1.10,1e999]}"#,
+        "[18446744073709551615,123456789012345678901234567890]",
+        "-9223372036854775808",
+    ] {
+        let call = setup.run(&["call", "demo", "echo", json]).await;
+        assert_eq!((call.code, &*call.stdout), (Some(0), json), "{}", call.stderr);
+    }
+
+    let mut call = setup.spawn(&["call", "demo", "echo", "-"]);
+    call.stdin.take().unwrap().write_all("\"\u{ffff}\u{fffe}\"\n".as_bytes()).await.unwrap();
+    let reply: String = serde_json::from_str(&finish(call).await.stdout).unwrap();
+    assert_eq!(reply, "\u{ffff}\u{fffe}");
+    assert_eq!(setup.reply_queues().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn the_exit_code_tells_the_kinds_of_failure_apart() {
+    let setup = Setup::new().await;
+    let _echo = setup.echo().await;
+    let cases: [(&[&str], _, _, _); 8] = [
+        (&["demo", "sleep", r#"{"ms":1, "x":2}"#], 0, r#"{"ms":1, "x":2}"#, ""),
+        (&["demo", "fail", r#"{"why":1}"#], 1, r#"{"why":1}"#, "returned an error"),
+        (&["demo", "echo", "{oops"], 2, "", "not JSON"),
+        (&["no spaces", "echo"], 2, "", "neither a queue URL nor a queue name"),
+        (&["absent", "echo"], 3, "", "absent does not exist"),
+        (&["demo", "ehco"], 3, "", "there are: echo, fail, sleep"),
+        (&["demo", "sleep", "{}"], 3, "", "expected whole milliseconds"),
+        (&["demo", "sleep", r#"{"ms":9000}"#, "--timeout", "500ms"], 3, "", "may have run"),
+    ];
+    for (args, code, stdout, complaint) in cases {
+        let call = setup.run(&[&["call"], args].concat()).await;
+        assert_eq!((call.code, &*call.stdout), (Some(code), stdout), "{args:?}: {}", call.stderr);
+        assert!(call.stderr.contains(complaint), "{args:?}: {}", call.stderr);
+        assert!(call.stderr.lines().count() <= 1, "{args:?}: {}", call.stderr);
+    }
+    assert_eq!(setup.reply_queues().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn bench_reports_checked_calls_as_json() {
+    let setup = Setup::new().await;
+    let _echo = setup.echo().await;
+    let bench = setup.run(&["bench", "demo", "--calls", "1000", "--json"]).await;
+    assert_eq!((bench.code, &*bench.stderr), (Some(0), ""));
+    let report: Value = serde_json::from_str(&bench.stdout).unwrap();
+    assert_eq!((report["calls"].as_u64(), report["errors"].as_u64()), (Some(1000), Some(0)));
+    for figure in ["calls_per_second", "p50_ms", "p99_ms", "sqs_requests"] {
+        assert!(report[figure].as_f64().unwrap() > 0.0, "{report}");
+    }
+}
+
+#[tokio::test]
+async fn bench_gives_up_when_nobody_serves() {
+    let setup = Setup::new().await;
+    let none = Default::default();
+    setup.broker.transport().create_queue("idle", &none, &none).await.unwrap();
+    let bench = setup.run(&["bench", "idle", "--concurrency", "2", "--timeout", "100ms"]).await;
+    assert_eq!(bench.code, Some(3));
+    assert!(bench.stderr.contains("2 of 2 calls failed"), "{}", bench.stderr);
+}
+
+#[tokio::test]
+async fn sweep_deletes_a_dead_queue_unless_it_is_a_dry_run() {
+    let setup = Setup::new().await;
+    let tags = [
+        ("__IdleQueueRetentionPeriodSeconds", "300"),
+        ("__AmazonSQSIdleQueueDeletingClient.LastHeartbeatTimestamp", "1000"),
+    ];
+    let tags = tags.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+    let sqs = setup.broker.transport();
+    sqs.create_queue("rpc-reply-dead", &Default::default(), &tags).await.unwrap();
+
+    assert!(setup.run(&["sweep", "--dry-run"]).await.stdout.ends_with("/rpc-reply-dead"));
+    assert_eq!(setup.reply_queues().await.len(), 1);
+    assert!(setup.run(&["sweep"]).await.stdout.ends_with("/rpc-reply-dead"));
+    assert_eq!(setup.reply_queues().await, [""; 0]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn echo_stops_cleanly_on_sigterm() {
+    let setup = Setup::new().await;
+    let echo = setup.echo().await;
+    let kill = format!("kill -TERM {}", echo.id().unwrap());
+    assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+    assert_eq!(finish(echo).await.code, Some(0));
+}

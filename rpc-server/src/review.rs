@@ -1,0 +1,132 @@
+//! Checks a request queue for settings that could lose requests or waste money.
+
+use std::fmt;
+
+use serde_json::Value;
+use sqs_rpc_core::internal::Link;
+use sqs_rpc_core::internal::limits::MAX_RETENTION;
+use sqs_rpc_core::{Properties, SetupError, Transport, TransportErrorKind};
+
+use crate::builder::DEFAULT_MAX_ATTEMPTS;
+use crate::provision::{RETENTION, WAIT, max_receive_count, read_attributes};
+
+pub(crate) const SHORT_POLLING: &str = "short-polling";
+
+/// A setting of a request queue that could lose requests or waste money.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    code: &'static str,
+    problem: String,
+    fix: String,
+}
+
+impl Finding {
+    /// A fixed name for the kind of finding, such as `no-dead-letter-queue`.
+    pub fn code(&self) -> &str {
+        self.code
+    }
+
+    /// What is wrong.
+    pub fn problem(&self) -> &str {
+        &self.problem
+    }
+
+    /// What to change.
+    pub fn fix(&self) -> &str {
+        &self.fix
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.problem, self.fix)
+    }
+}
+
+/// Checks a request queue, given by name or URL, for a server with the default `max_attempts`.
+///
+/// # Errors
+/// When the queue's attributes, or those of its dead-letter queue, cannot be read.
+pub async fn review_queue(
+    transport: impl Transport,
+    queue: &str,
+) -> Result<Vec<Finding>, SetupError> {
+    let link = Link::new(Box::new(transport), None);
+    let url = link.resolve(queue).await?;
+    examine(&link, &url, &read_attributes(&link, &url).await?, DEFAULT_MAX_ATTEMPTS).await
+}
+
+pub(crate) async fn examine(
+    link: &Link,
+    url: &str,
+    source: &Properties,
+    max_attempts: u32,
+) -> Result<Vec<Finding>, SetupError> {
+    let number =
+        |of: &Properties, name| of.get(name).and_then(|it| it.parse().ok()).unwrap_or(0u64);
+    let mut findings = Vec::new();
+    let mut find = |code, problem: &str, fix: &str| {
+        findings.push(Finding { code, problem: problem.to_owned(), fix: fix.to_owned() });
+    };
+
+    if number(source, WAIT) == 0 {
+        let problem = "Long polling is off by default, so other consumers pay for empty receives.";
+        find(SHORT_POLLING, problem, &format!("Set {WAIT} to 20."));
+    }
+    let advised = max_receive_count(max_attempts);
+    let policy: Value =
+        source.get("RedrivePolicy").and_then(|it| it.parse().ok()).unwrap_or_default();
+    let Some(target) =
+        policy["deadLetterTargetArn"].as_str().and_then(|arn| arn.rsplit(':').next())
+    else {
+        let problem = "There is no dead-letter queue, so a request that keeps failing repeats until it expires.";
+        let fix = format!(
+            "Create one, and name it in a RedrivePolicy with a maxReceiveCount of {advised}."
+        );
+        find("no-dead-letter-queue", problem, &fix);
+        return Ok(findings);
+    };
+
+    let count = &policy["maxReceiveCount"];
+    let count = count.as_u64().or_else(|| count.as_str()?.parse().ok()).unwrap_or(0);
+    if count <= max_attempts.into() {
+        let problem = format!(
+            "maxReceiveCount is {count}, so a request can be dead-lettered before its {max_attempts} attempts are over."
+        );
+        find(
+            "low-max-receive-count",
+            &problem,
+            &format!("Raise it to {advised} in the RedrivePolicy."),
+        );
+    }
+
+    // A dead-letter queue is always in its source's account.
+    let (account_url, _) = url.rsplit_once('/').unwrap_or_default();
+    match read_attributes(link, &format!("{account_url}/{target}")).await {
+        Ok(dead_letters) if number(&dead_letters, RETENTION) <= number(source, RETENTION) => {
+            let problem = format!(
+                "{target} keeps messages no longer than its source, so dead letters can expire unseen."
+            );
+            let fix = format!(
+                "Set its {RETENTION} to {}, and the source's to less.",
+                MAX_RETENTION.as_secs()
+            );
+            find("short-dead-letter-retention", &problem, &fix);
+        }
+        Ok(_) => {}
+        // The findings so far are still worth having.
+        Err(SetupError::Sqs { cause, .. }) if cause.kind() == TransportErrorKind::Refused => {
+            tracing::info!(%cause, "the dead-letter queue {target} could not be checked");
+        }
+        Err(SetupError::QueueMissing(_)) => {
+            let problem = format!("The dead-letter queue {target} does not exist.");
+            find(
+                "dead-letter-queue-missing",
+                &problem,
+                "Create it, or name another in the RedrivePolicy.",
+            );
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(findings)
+}

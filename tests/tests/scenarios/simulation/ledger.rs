@@ -1,0 +1,215 @@
+//! What really happened to each request, and the promises that it is held to.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sqs_rpc_client::{CallError, Execution, Failure, TransportErrorKind};
+use sqs_rpc_core::ReceivedMessage;
+use sqs_rpc_tests::Seen;
+use tokio::time::Instant;
+
+use super::actors::{Task, Work};
+
+/// A server learns of its lease only when a response arrives, so it may overstay by that latency.
+const OVERLAP_ALLOWED: Duration = Duration::from_millis(500);
+
+/// Timers and SQS's timestamps have whole milliseconds.
+const TICK: Duration = Duration::from_millis(1);
+
+#[derive(Clone)]
+pub(super) struct Ledger(Arc<Mutex<Book>>);
+
+struct Book {
+    began: Instant,
+    /// Whether the broker makes second copies, which two servers can rightly run at once.
+    duplicates: bool,
+    requests: Vec<Request>,
+    by_handle: BTreeMap<String, usize>,
+    by_correlation_id: BTreeMap<Arc<str>, usize>,
+    story: Vec<String>,
+    broken: Vec<String>,
+}
+
+#[derive(Default)]
+struct Request {
+    /// A one-way request has none.
+    deadline: Option<Instant>,
+    message_ids: BTreeSet<String>,
+    starts: usize,
+    spans: Vec<(Instant, Instant)>,
+    succeeded_in: BTreeSet<u64>,
+    finished: bool,
+    /// SQS accepted a reply, or said that the reply queue is gone.
+    reply_settled: bool,
+    dead_lettered: bool,
+    sent_one_way: bool,
+    said: Option<Execution>,
+}
+
+/// One run of a handler, which ends when this is dropped.
+pub(super) struct Run {
+    ledger: Ledger,
+    id: usize,
+    process: u64,
+    started: Instant,
+}
+
+impl Book {
+    fn tell(&mut self, id: usize, what: impl std::fmt::Display) {
+        self.story.push(format!("{:?} #{id} {what}", self.began.elapsed()));
+    }
+
+    /// A panic here would be caught by the server, so broken promises are kept for the verdict.
+    fn require(&mut self, id: usize, holds: bool, promise: &str) {
+        if !holds {
+            self.broken.push(format!("#{id}: {promise}"));
+        }
+    }
+}
+
+fn task_id(message: &ReceivedMessage) -> usize {
+    serde_json::from_str::<Task>(&message.body).unwrap().id
+}
+
+fn correlation_id(attributes: &[(Arc<str>, Arc<str>)]) -> Arc<str> {
+    attributes.iter().find(|(name, _)| &**name == "CorrelationId").unwrap().1.clone()
+}
+
+impl Ledger {
+    pub(super) fn new(duplicates: bool) -> Self {
+        Self(Arc::new(Mutex::new(Book {
+            began: Instant::now(),
+            duplicates,
+            requests: Vec::new(),
+            by_handle: BTreeMap::new(),
+            by_correlation_id: BTreeMap::new(),
+            story: Vec::new(),
+            broken: Vec::new(),
+        })))
+    }
+
+    pub(super) fn open(&self, deadline: Option<Instant>) -> usize {
+        let requests = &mut self.0.lock().requests;
+        requests.push(Request { deadline, ..Request::default() });
+        requests.len() - 1
+    }
+
+    pub(super) fn starts(&self, id: usize) -> usize {
+        self.0.lock().requests[id].starts
+    }
+
+    pub(super) fn start(&self, id: usize, process: u64) -> Run {
+        let book = &mut *self.0.lock();
+        book.tell(id, format_args!("starts in {process:x}"));
+        book.requests[id].starts += 1;
+        let is_new_here = !book.requests[id].succeeded_in.contains(&process);
+        book.require(id, is_new_here, "a process does not run a finished request again");
+        Run { ledger: self.clone(), id, process, started: Instant::now() }
+    }
+
+    pub(super) fn server_saw(&self, seen: Seen<'_>) {
+        let book = &mut *self.0.lock();
+        match seen {
+            Seen::Received(message) => {
+                let id = task_id(message);
+                book.tell(id, format_args!("delivery {}", message.receive_count));
+                book.requests[id].message_ids.insert(message.message_id.clone());
+                book.by_handle.insert(message.receipt_handle.clone(), id);
+                book.by_correlation_id.insert(correlation_id(&message.attributes), id);
+            }
+            Seen::Sent(reply, None | Some(TransportErrorKind::QueueMissing)) => {
+                let id = book.by_correlation_id[&correlation_id(&reply.attributes)];
+                book.requests[id].reply_settled = true;
+            }
+            Seen::Sent(..) => {}
+            Seen::Deleting(handle) => {
+                let id = book.by_handle[handle];
+                let request = &book.requests[id];
+                let is_done = match request.deadline {
+                    Some(deadline) => request.reply_settled || deadline <= Instant::now() + TICK,
+                    None => !request.succeeded_in.is_empty(),
+                };
+                book.require(
+                    id,
+                    is_done,
+                    "a request is deleted only once it is answered or expired",
+                );
+            }
+        }
+    }
+
+    pub(super) fn call_ended(&self, id: usize, result: Result<usize, CallError<(usize, Work)>>) {
+        let book = &mut *self.0.lock();
+        book.tell(id, format_args!("ends with {result:?}"));
+        if let Ok(answered) | Err(CallError::Method((answered, _))) = result {
+            book.require(id, answered == id, "a call gets its own reply");
+        }
+        let request = &mut book.requests[id];
+        let in_time = request.deadline.is_some_and(|deadline| Instant::now() <= deadline + TICK);
+        let is_first = request
+            .said
+            .replace(result.map_or_else(|it| it.execution(), |_| Execution::Ran))
+            .is_none();
+        book.require(id, in_time && is_first, "a call ends once, and in time");
+    }
+
+    pub(super) fn send_ended(&self, id: usize, result: Result<String, Failure>) {
+        let book = &mut *self.0.lock();
+        book.tell(id, format_args!("is sent: {result:?}"));
+        book.requests[id].sent_one_way = result.is_ok();
+        book.requests[id].said = result.err().map(|failure| failure.execution());
+    }
+
+    pub(super) fn dead_lettered(&self, message: &ReceivedMessage) {
+        self.0.lock().requests[task_id(message)].dead_lettered = true;
+    }
+
+    /// Checks what can only be known at the end, and gives the story.
+    pub(super) fn verdict(&self) -> Vec<String> {
+        let book = &mut *self.0.lock();
+        for (id, request) in std::mem::take(&mut book.requests).into_iter().enumerate() {
+            let is_true = match request.said {
+                Some(Execution::DidNotRun) => request.starts == 0 && request.message_ids.is_empty(),
+                Some(Execution::Ran) => request.finished,
+                _ => true,
+            };
+            book.require(id, is_true, "what a caller is told of its handler is true");
+            let is_kept = !request.succeeded_in.is_empty() || request.dead_lettered;
+            book.require(id, is_kept || !request.sent_one_way, "an accepted request is not lost");
+
+            let overlap = |(place, (start, end)): (usize, &(Instant, Instant))| {
+                let mut others = request.spans[..place].iter();
+                others.any(|other| other.1.min(*end) > other.0.max(*start) + OVERLAP_ALLOWED)
+            };
+            let is_one_message = !book.duplicates && request.message_ids.len() == 1;
+            let overlaps = is_one_message && request.spans.iter().enumerate().any(overlap);
+            book.require(id, !overlaps, "a lease keeps a running request from other servers");
+        }
+        if let Some((id, _)) = book.broken.first().and_then(|first| first.split_once(':')) {
+            let lines: Vec<_> =
+                book.story.iter().filter(|line| line.contains(&format!("{id} "))).collect();
+            panic!("broken: {:#?}\nthe story of the first: {lines:#?}", book.broken);
+        }
+        std::mem::take(&mut book.story)
+    }
+}
+
+impl Run {
+    pub(super) fn finish(self, succeeded: bool) {
+        let request = &mut self.ledger.0.lock().requests[self.id];
+        request.finished = true;
+        request.succeeded_in.extend(succeeded.then_some(self.process));
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        let book = &mut *self.ledger.0.lock();
+        book.tell(self.id, format_args!("stops in {:x}", self.process));
+        if let Some(request) = book.requests.get_mut(self.id) {
+            request.spans.push((self.started, Instant::now()));
+        }
+    }
+}

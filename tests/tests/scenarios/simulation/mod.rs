@@ -1,0 +1,164 @@
+//! Clients and servers on fake time, over a faulty broker, while things crash and vanish.
+//!
+//! `SQS_RPC_SEEDS=0..10000` runs other seeds, and `SQS_RPC_SEEDS=7..8` replays one.
+
+mod actors;
+mod ledger;
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+use std::thread;
+use std::time::Duration;
+
+use fastrand::Rng;
+use sqs_broker::{Broker, Clock, Faults};
+use sqs_rpc_client::{Sweeper, Transport};
+use sqs_rpc_core::ReceiveOptions;
+use tokio::runtime::{Builder, Handle};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use self::actors::{Stage, Task, Work};
+use self::ledger::Ledger;
+use crate::world::secs;
+
+const SERVERS: usize = 3;
+const CLIENTS: usize = 3;
+const STEPS: usize = 120;
+
+#[test]
+fn the_promises_hold_under_faults() {
+    let threads = thread::available_parallelism().unwrap().get();
+    thread::scope(|scope| {
+        for first in 0..threads {
+            scope.spawn(move || {
+                for seed in seeds().skip(first).step_by(threads) {
+                    assert!(catch_unwind(|| simulate(seed)).is_ok(), "seed {seed} broke a promise");
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn a_seed_replays_its_run() {
+    for seed in seeds().take(25) {
+        let (first, second) = (simulate(seed), simulate(seed));
+        first.iter().zip(&second).for_each(|(a, b)| assert_eq!(a, b, "seed {seed}"));
+        assert_eq!(first.len(), second.len(), "seed {seed}");
+    }
+    assert_ne!(simulate(0), simulate(1));
+}
+
+fn seeds() -> Range<u64> {
+    let range = std::env::var("SQS_RPC_SEEDS").unwrap_or("0..200".to_owned());
+    let (first, end) = range.split_once("..").expect("a range such as 0..200");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// Gives the story of the run.
+fn simulate(seed: u64) -> Vec<String> {
+    let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        let mut rng = Rng::with_seed(seed);
+        let broker = Broker::builder().clock(Clock::tokio()).seed(seed).build();
+        let queue = if rng.u8(..4) == 0 { "work.fifo" } else { "work" };
+        let duplicates = rng.bool();
+        let mut stage = Stage { broker, queue, rng, ledger: Ledger::new(duplicates) };
+        storm(&mut stage, duplicates).await;
+        calm(&mut stage).await;
+        check_nothing_is_left(&stage).await;
+        stage.ledger.verdict()
+    })
+}
+
+fn faults(rng: &mut Rng, duplicates: bool) -> Faults {
+    let latency = Duration::from_millis(rng.u64(..400));
+    let lingering = rng.bool();
+    let mut chance = || if rng.bool() { rng.f64() * 0.2 } else { 0.0 };
+    Faults::new()
+        .duplicates(if duplicates { 0.1 + chance() } else { 0.0 })
+        .reordering(chance())
+        .throttling(chance())
+        .server_errors(chance())
+        .lost_responses(chance())
+        .failed_entries(chance())
+        .latency(Duration::ZERO..=latency)
+        .lingering_polls(lingering)
+}
+
+async fn storm(stage: &mut Stage, duplicates: bool) {
+    let (mut servers, mut clients, mut stopping) = (Vec::new(), Vec::new(), JoinSet::new());
+    for _ in 0..SERVERS {
+        servers.push(stage.start_server().await);
+    }
+    for _ in 0..CLIENTS {
+        clients.push(stage.start_client().await);
+    }
+    stage.broker.set_faults(faults(&mut stage.rng, duplicates));
+
+    for _ in 0..STEPS {
+        sleep(Duration::from_millis(stage.rng.u64(..1000))).await;
+        let (server, client) = (stage.rng.usize(..SERVERS), stage.rng.usize(..CLIENTS));
+        match stage.rng.u8(..100) {
+            0..4 => servers[server] = stage.start_server().await, // The old one crashes.
+            4..7 => {
+                let successor = stage.start_server().await;
+                stopping.spawn(std::mem::replace(&mut servers[server], successor).stop());
+            }
+            7..9 => clients[client] = stage.start_client().await, // The old one vanishes.
+            9..12 => {
+                if let Some(queue) = clients[client].client.reply_queue_url() {
+                    let _may_be_throttled = stage.broker.transport().delete_queue(&queue).await;
+                }
+            }
+            _ => (0..stage.rng.u8(1..6)).for_each(|_| stage.request(&mut clients[client])),
+        }
+    }
+
+    stage.broker.set_faults(Faults::new());
+    for client in clients {
+        client.finish().await;
+    }
+    stopping.join_all().await;
+    // Long enough for every back-off to end, and for what keeps failing to be dead-lettered.
+    sleep(secs(3600)).await;
+    for server in servers {
+        server.stop().await;
+    }
+}
+
+/// With the faults gone, a job of several leases runs once and is answered.
+async fn calm(stage: &mut Stage) {
+    let servers = [stage.start_server().await, stage.start_server().await];
+    let client = stage.start_client().await;
+    let task = Task { id: stage.ledger.open(None), takes: secs(25), work: Work::Succeed };
+    assert_eq!(client.service.call(task).await.unwrap(), task.id);
+    assert_eq!(stage.ledger.starts(task.id), 1);
+    client.finish().await;
+    for server in servers {
+        server.stop().await;
+    }
+}
+
+async fn check_nothing_is_left(stage: &Stage) {
+    let sqs = stage.broker.transport();
+    let dead_letter_queue = stage.queue.replace("work", "work-dlq");
+    let mut options = ReceiveOptions::new(10, Duration::ZERO);
+    options.visibility_timeout = Some(secs(600));
+    while let Some(letters) =
+        sqs.receive(&dead_letter_queue, options).await.ok().filter(|it| !it.is_empty())
+    {
+        letters.iter().for_each(|letter| stage.ledger.dead_lettered(letter));
+        let handles: Vec<_> = letters.into_iter().map(|letter| letter.receipt_handle).collect();
+        sqs.delete(&dead_letter_queue, &handles).await.unwrap();
+    }
+    let attributes = sqs.queue_attributes(stage.queue).await.unwrap();
+    assert_eq!(attributes["ApproximateNumberOfMessages"], "0");
+    assert_eq!(attributes["ApproximateNumberOfMessagesNotVisible"], "0");
+
+    Sweeper::new(sqs.clone()).sweep().await.unwrap();
+    assert_eq!(sqs.list_queues("rpc-reply-", None).await.unwrap().urls, [""; 0]);
+    sleep(secs(30)).await;
+    assert_eq!(Handle::current().metrics().num_alive_tasks(), 1, "only the broker's timer is left");
+}

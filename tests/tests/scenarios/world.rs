@@ -1,0 +1,203 @@
+//! A broker with a small service on it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_sdk_sqs::config::{BehaviorVersion, Credentials, Region};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sqs_broker::{Broker, Clock, Listener};
+use sqs_rpc_client::{CallError, Client, Execution, FailureKind, Service};
+use sqs_rpc_core::{Method, OutgoingMessage, Properties, SqsTransport, Transport};
+use sqs_rpc_server::{Context, Monitor, Outcome, Server, ServerBuilder};
+use sqs_rpc_tests::Faulty;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+pub(crate) const QUEUE: &str = "work";
+
+pub(crate) const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// A request that says what its handler should do.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Job {
+    Echo(String),
+    Sleep(Duration),
+    Fail(Trouble),
+    Produce { bytes: usize },
+    Panic,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Trouble {
+    Passing,
+    Lasting,
+}
+
+impl Method for Job {
+    const NAME: &'static str = "job";
+    type Response = String;
+    type Error = Trouble;
+
+    fn retryable(error: &Trouble) -> bool {
+        *error == Trouble::Passing
+    }
+}
+
+pub(crate) fn echo(text: impl ToString) -> Job {
+    Job::Echo(text.to_string())
+}
+
+pub(crate) async fn work(job: Job, _: Context) -> Result<String, Trouble> {
+    match job {
+        Job::Echo(text) => Ok(text),
+        Job::Sleep(span) => {
+            sleep(span).await;
+            Ok("rested".to_owned())
+        }
+        Job::Fail(trouble) => Err(trouble),
+        Job::Produce { bytes } => Ok("x".repeat(bytes)),
+        Job::Panic => panic!("as requested"),
+    }
+}
+
+pub(crate) struct World {
+    pub(crate) broker: Broker,
+    transport: Arc<dyn Transport>,
+    /// The context of every handler that started, in order.
+    pub(crate) runs: Arc<Mutex<Vec<Context>>>,
+}
+
+pub(crate) struct Serving {
+    pub(crate) monitor: Monitor,
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<()>,
+}
+
+impl World {
+    pub(crate) fn in_process() -> Self {
+        let broker = Broker::builder().clock(Clock::tokio()).seed(7).build();
+        Self { transport: Arc::new(broker.transport()), broker, runs: Arc::default() }
+    }
+
+    pub(crate) async fn over_http() -> (Self, Listener) {
+        let broker = Broker::new();
+        let listener = broker.listen("127.0.0.1:0").await.unwrap();
+        let transport = Arc::new(sdk_transport(listener.url()));
+        (Self { broker, transport, runs: Arc::default() }, listener)
+    }
+
+    /// A way to the broker with faults of its own.
+    pub(crate) fn sqs(&self) -> Faulty {
+        Faulty::new(self.transport.clone())
+    }
+
+    pub(crate) fn server(&self, sqs: Faulty) -> ServerBuilder {
+        self.server_on(sqs, QUEUE)
+    }
+
+    pub(crate) fn server_on(&self, sqs: Faulty, queue: &str) -> ServerBuilder {
+        let runs = self.runs.clone();
+        Server::builder(sqs, queue).create_queue().route(move |job, context: Context| {
+            runs.lock().push(context.clone());
+            work(job, context)
+        })
+    }
+
+    pub(crate) async fn serve(&self) -> Serving {
+        start(self.server(self.sqs())).await
+    }
+
+    pub(crate) async fn connect(&self) -> (Client, Service) {
+        connect(self.sqs()).await
+    }
+
+    pub(crate) fn run_count(&self) -> usize {
+        self.runs.lock().len()
+    }
+
+    pub(crate) async fn create_queue(&self, name: &str) -> String {
+        self.transport.create_queue(name, &Properties::new(), &Properties::new()).await.unwrap()
+    }
+
+    pub(crate) async fn reply_queues(&self) -> Vec<String> {
+        self.transport.list_queues("rpc-reply-", None).await.unwrap().urls
+    }
+
+    /// The messages in a queue, hidden ones included.
+    pub(crate) async fn depth(&self, queue: &str) -> usize {
+        let attributes = self.transport.queue_attributes(queue).await.unwrap();
+        let count = |name: &str| attributes[name].parse::<usize>().unwrap();
+        count("ApproximateNumberOfMessages") + count("ApproximateNumberOfMessagesNotVisible")
+    }
+
+    pub(crate) async fn until_empty(&self, queue: &str) {
+        until(async || self.depth(queue).await == 0).await;
+    }
+
+    /// Sends a message as a peer in another language would.
+    pub(crate) async fn post(&self, queue: &str, body: &str, attributes: &[(&str, &str)]) {
+        let mut message = OutgoingMessage::new(body);
+        message.attributes.extend(attributes.iter().map(|&(n, v)| (n.into(), v.into())));
+        self.transport.send(queue, &[message]).await.unwrap().remove(0).unwrap();
+    }
+}
+
+pub(crate) fn sdk_transport(endpoint: &str) -> SqsTransport {
+    let config = aws_sdk_sqs::Config::builder()
+        .behavior_version(BehaviorVersion::latest())
+        .endpoint_url(endpoint)
+        .region(Region::new("us-east-1"))
+        .credentials_provider(Credentials::new("test", "test", None, None, "test"));
+    SqsTransport::new(aws_sdk_sqs::Client::from_conf(config.build()))
+}
+
+pub(crate) async fn connect(sqs: Faulty) -> (Client, Service) {
+    let client = Client::connect(sqs).await.unwrap();
+    let service = client.service(QUEUE).await.unwrap();
+    (client, service)
+}
+
+pub(crate) async fn start(builder: ServerBuilder) -> Serving {
+    let server = builder.build().await.unwrap();
+    let monitor = server.monitor();
+    let (stop, stopped) = oneshot::channel();
+    let task = tokio::spawn(async { server.run_with_cutoff(stopped, async {}).await.unwrap() });
+    Serving { monitor, stop, task }
+}
+
+impl Serving {
+    pub(crate) async fn stop(self) {
+        drop(self.stop);
+        self.task.await.unwrap();
+    }
+
+    pub(crate) async fn until(&self, outcome: Outcome, count: u64) {
+        until(async || self.monitor.count(outcome) >= count).await;
+    }
+}
+
+/// Waits for something that gives no signal of its own.
+pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    let polling = async {
+        while !condition().await {
+            sleep(Duration::from_millis(5)).await;
+        }
+    };
+    timeout(secs(90), polling).await.expect("the condition never came true");
+}
+
+#[track_caller]
+pub(crate) fn assert_fails<T: std::fmt::Debug, E: std::fmt::Debug>(
+    result: Result<T, CallError<E>>,
+    kind: FailureKind,
+    execution: Execution,
+    mentions: &str,
+) {
+    let Err(CallError::Failed(failure)) = result else { panic!("did not fail: {result:?}") };
+    assert_eq!((failure.kind(), failure.execution()), (kind, execution), "{failure}");
+    assert!(failure.to_string().contains(mentions), "{failure}");
+}
