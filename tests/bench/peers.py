@@ -1,0 +1,121 @@
+"""Installs the other brokers, and says how each is started on loopback with its logging off."""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import install
+from install import CACHE, TARGET, cached, call, program
+
+HERE = Path(__file__).resolve().parent
+OURS = "sqs-broker"
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: list[str | Path]
+    env: dict[str, str] = field(default_factory=dict)
+
+
+def _patch(path: Path, old: str, new: str) -> None:
+    """For what a peer has no setting for."""
+    text = path.read_text()
+    if old not in text:
+        raise install.InstallError(f"{path} no longer has {old}")
+    path.write_text(text.replace(old, new))
+
+
+def ours(port: int) -> Launch:
+    return Launch([TARGET / "release" / "sqs-broker", "--port", str(port)])
+
+
+def rustack(port: int) -> Launch:
+    def build(folder: Path) -> None:
+        call(
+            *("cargo", "install", "rustack-cli@0.12.0", "--root", folder),
+            *("--no-default-features", "--features", "sqs"),
+        )
+
+    binary = cached("rustack-0.12.0", [], build) / "bin" / "rustack"
+    return Launch([binary], {"GATEWAY_LISTEN": f"127.0.0.1:{port}", "LOG_LEVEL": "error"})
+
+
+def elasticmq(port: int) -> Launch:
+    pom = HERE / "elasticmq" / "pom.xml"
+
+    def build(folder: Path) -> None:
+        call(
+            *(program("mvn", "ElasticMQ"), "--batch-mode", "--quiet", "--file", pom),
+            f"-Dmaven.repo.local={CACHE / 'maven-repository'}",
+            f"-DoutputDirectory={folder}",
+            "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies",
+        )
+
+    settings = {
+        "rest-sqs.bind-hostname": "127.0.0.1",
+        "rest-sqs.bind-port": port,
+        "rest-stats.enabled": "false",
+        "node-address.port": port,
+        "pekko.http.server.max-connections": 20_000,
+        "pekko.http.server.backlog": 4096,
+        "logback.configurationFile": pom.with_name("logback.xml"),
+    }
+    flags = [f"-D{name}={value}" for name, value in settings.items()]
+    jars = cached("elasticmq", [pom], build) / "*"
+    return Launch([program("java", "ElasticMQ"), *flags, "-cp", jars, "org.elasticmq.server.Main"])
+
+
+def fauxqs(port: int) -> Launch:
+    def build(folder: Path) -> None:
+        folder.mkdir()
+        call(
+            program("npm", "fauxqs"),
+            "install",
+            "--ignore-scripts",
+            "--prefix",
+            folder,
+            "fauxqs@2.8.0",
+        )
+        _patch(folder / "node_modules/fauxqs/dist/app.js", '"0.0.0.0"', '"127.0.0.1"')
+        _patch(folder / "node_modules/fauxqs/dist/cli.js", "logger: true", "logger: false")
+
+    script = cached("fauxqs-2.8.0", [], build) / "node_modules/fauxqs/dist/cli.js"
+    return Launch([install.conda("node") / "bin" / "node", script], {"FAUXQS_PORT": str(port)})
+
+
+def goaws(port: int) -> Launch:
+    def build(folder: Path) -> None:
+        go = program("go", "goaws")
+        download = [go, "mod", "download", "-json", "github.com/Admiral-Piett/goaws@v0.5.4"]
+        source = json.loads(subprocess.check_output(download))["Dir"]
+        shutil.copytree(source, folder, copy_function=shutil.copyfile)
+        call("chmod", "-R", "u+w", folder)
+        _patch(folder / "app/cmd/goaws.go", "0.0.0.0", "127.0.0.1")
+        call(go, "build", "-buildvcs=false", "-o", "goaws", "./app/cmd", cwd=folder)
+
+    folder = cached("goaws-0.5.4", [], build)
+    config = folder / "bench.yaml"
+    config.write_text(f'Local: {{Host: 127.0.0.1, Port: "{port}", AccountId: "000000000000"}}')
+    return Launch([folder / "goaws", "-config", config, "-loglevel", "fatal"])
+
+
+def nats(port: int) -> Launch:
+    def build(folder: Path) -> None:
+        folder.mkdir()
+        call(program("apt-get", "NATS"), "download", "nats-server=2.9.10-1+b3", cwd=folder)
+        call("dpkg", "--extract", *folder.glob("*.deb"), folder)
+
+    binary = cached("nats-2.9.10", [], build) / "usr" / "sbin" / "nats-server"
+    return Launch([binary, "--addr", "127.0.0.1", "--port", str(port)])
+
+
+BROKERS: dict[str, Callable[[int], Launch]] = {
+    OURS: ours,
+    "rustack": rustack,
+    "ElasticMQ": elasticmq,
+    "fauxqs": fauxqs,
+    "goaws": goaws,
+}

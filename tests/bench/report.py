@@ -1,0 +1,61 @@
+"""Medians with their spread, as tables and a chart."""
+
+from pathlib import Path
+from statistics import median
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+Table = dict[str, dict[str, list[float]]]
+"""The samples of one workload, by figure and subject."""
+
+CHARTED = [
+    "CPU per message in tens, µs",
+    "CPU per message singly, µs",
+    "Messages a second in tens",
+    "Wake-up, p50 µs",
+    "Calls a second, 512 in flight",
+    "Calls a second, 256 in flight",
+]
+
+
+def _number(value: float) -> str:
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
+
+
+def _cell(samples: list[float] | None) -> str:
+    if not samples:
+        return "none"
+    middle = median(samples)
+    spread = (max(samples) - min(samples)) / 2 / middle if middle else 0
+    return f"{_number(middle)} ±{spread:.0%}"
+
+
+def markdown(table: Table) -> str:
+    subjects = list(dict.fromkeys(subject for row in table.values() for subject in row))
+    rows = [["", *subjects], ["---", *["--:"] * len(subjects)]]
+    rows += [[name, *(_cell(row.get(it)) for it in subjects)] for name, row in table.items()]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def draw(table: Table, path: Path) -> None:
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    for axes, name in zip(figure.subplots(3, 2).flat, CHARTED, strict=True):
+        row = table.get(name, {})
+        middles = [median(samples) for samples in row.values()]
+        spread = [
+            [median(samples) - min(samples) for samples in row.values()],
+            [max(samples) - median(samples) for samples in row.values()],
+        ]
+        colours = ["#1f5fd0" if subject.startswith("sqs-") else "#a9b2c0" for subject in row]
+        bars = axes.barh(list(row), middles, xerr=spread, color=colours, ecolor="#444")
+        axes.bar_label(bars, [_number(it) for it in middles], padding=4)
+        better = "more" if "a second" in name else "less"
+        axes.set_title(f"{name} ({better} is better)", loc="left", fontsize=11)
+        axes.invert_yaxis()
+        axes.margins(x=0.15)
+        axes.set_xticks([])
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(path)

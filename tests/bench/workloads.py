@@ -1,0 +1,128 @@
+"""What is measured. Each workload gives one round of (figure, subject, value)."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import peers
+from peers import OURS
+from process import LoadError, running
+
+Samples = Iterator[tuple[str, str, float]]
+
+SECONDS = 3
+"""The length of one timed load."""
+
+WARM_UP_SECONDS = {"ElasticMQ": 30, "fauxqs": 3}
+"""For the runtimes that compile as they go."""
+
+
+def brokers(names: list[str]) -> Samples:
+    for name in names:
+        with running(peers.BROKERS[name]) as server:
+            yield "Memory at start, MB", name, server.resident_bytes() / 1e6
+            for batch in (1, 10):
+                server.load("cycle", batch=batch, seconds=WARM_UP_SECONDS.get(name, 1))
+            for batch, manner in ((10, "in tens"), (1, "singly")):
+                cycle = server.load("cycle", batch=batch, seconds=SECONDS)
+                yield f"CPU per message {manner}, µs", name, cycle.cpu_us
+                yield f"Messages a second {manner}", name, cycle.per_second
+                yield f"Send, receive and delete {manner}, p50 µs", name, cycle.p50_us
+            for parked, suffix in ((0, ""), (10_000, " beside 10,000 polls")):
+                try:
+                    wake = server.load("wake", parked=parked, seconds=SECONDS)
+                except LoadError as error:
+                    if name == OURS:
+                        raise
+                    print(f"{name} failed at wake-ups{suffix}: {error}")
+                    continue
+                yield f"Wake-up{suffix}, p50 µs", name, wake.p50_us
+                yield f"Wake-up{suffix}, p99 µs", name, wake.p99_us
+
+
+def depth(_: list[str]) -> Samples:
+    kinds: dict[str, dict[str, object]] = {
+        "standard": {"queue": "q"},
+        "FIFO in one group": {"queue": "q.fifo", "groups": 1},
+        "FIFO in a group each": {"queue": "q.fifo", "groups": 2**40},
+    }
+    for kind, options in kinds.items():
+        for waiting in (1000, 1_000_000):
+            with running(peers.ours) as server:
+                server.load("send", messages=waiting, **options)
+                # One connection, since a FIFO group serves one receiver at a time.
+                cycle = server.load(
+                    "cycle", connections=1, seconds=SECONDS, backlog=True, **options
+                )
+                yield f"CPU per message, {kind}, µs", f"{waiting:,} waiting", cycle.cpu_us
+
+
+def sizes(_: list[str]) -> Samples:
+    for label, size, waiting in (
+        ("100 B", 100, 10**6),
+        ("64 KiB", 2**16, 6400),
+        ("1 MiB", 2**20, 400),
+    ):
+        with running(peers.ours) as server:
+            idle = server.resident_bytes()
+            server.load(
+                "send", size=size, batch=10 if size == 100 else 1, connections=4, messages=waiting
+            )
+            yield (
+                "Memory per waiting message, bytes",
+                label,
+                (server.resident_bytes() - idle) / waiting,
+            )
+            cycle = server.load(
+                "cycle", queue="empty", size=size, batch=1, connections=4, seconds=SECONDS
+            )
+            yield "CPU per message, µs", label, cycle.cpu_us
+
+
+def idle(_: list[str]) -> Samples:
+    with running(peers.ours, "--auto-create") as server:
+        for number in range(10_000):
+            server.http("/", f"Action=SendMessage&QueueUrl=q{number}&MessageBody=waiting")
+        before = server.cpu_seconds()
+        time.sleep(10)
+        yield "CPU in 10 idle seconds, ms", "10,000 queues", (server.cpu_seconds() - before) * 1000
+
+
+def storage(_: list[str]) -> Samples:
+    for label, flags in (("in memory", []), ("with --data-dir", ["--data-dir=data"])):
+        with running(peers.ours, *flags) as server:
+            sends = server.load("send", connections=64, seconds=SECONDS)
+            yield "Sends a second, 64 senders in tens", label, sends.per_second
+            if flags:
+                yield "Syncs per message", label, server.counter("commits_total") / sends.count
+
+
+def calls(_: list[str]) -> Samples:
+    for label, via in (("sqs-rpc", "sdk"), ("textbook", "textbook")):
+        with running(peers.ours) as server:
+            busy = server.load("calls", via=via, concurrency=512, seconds=SECONDS)
+            yield "Calls a second, 512 in flight", label, busy.per_second
+            yield "SQS requests per call", label, server.counter("requests_total") / busy.count
+        with running(peers.ours) as server:
+            lone = server.load("calls", via=via, concurrency=1, seconds=SECONDS)
+            yield "A lone call, p50 µs", label, lone.p50_us
+            yield "A lone call, p99 µs", label, lone.p99_us
+
+
+def distant(_: list[str]) -> Samples:
+    for concurrency in (16, 128, 1024):
+        with running(peers.ours, config='faults.latency = "10ms"') as server:
+            figures = server.load("calls", via="sdk", concurrency=concurrency, seconds=SECONDS)
+            yield "Calls a second, 10 ms from SQS", f"{concurrency:,} in flight", figures.per_second
+
+
+def in_process(_: list[str]) -> Samples:
+    with running(peers.nats) as server:
+        for label, via in (("sqs-rpc in process", "in-process"), ("NATS over loopback", "nats")):
+            figures = server.load("calls", via=via, concurrency=256, seconds=SECONDS)
+            yield "Calls a second, 256 in flight", label, figures.per_second
+
+
+ALL: dict[str, Callable[[list[str]], Samples]] = {
+    work.__name__.replace("_", "-"): work
+    for work in (brokers, depth, sizes, idle, storage, calls, distant, in_process)
+}
