@@ -5,12 +5,13 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use sqs_broker::{Broker, Listener};
-use sqs_rpc_client::Transport;
+use sqs_rpc_client::{Client, Transport};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
-use tokio::time::timeout;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -57,7 +58,8 @@ impl Setup {
 
     /// Serves the queue `demo` until the child is dropped.
     async fn echo(&self) -> Child {
-        let mut child = self.spawn(&["echo", "demo", "--poll-wait", "1s"]);
+        let flags = ["--poll-wait=1s", "--visibility-timeout=2s"];
+        let mut child = self.spawn(&[&["echo", "demo"], &flags[..]].concat());
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let line = timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap();
         assert_eq!(line.as_deref(), Some("serving demo"));
@@ -66,6 +68,22 @@ impl Setup {
 
     async fn reply_queues(&self) -> Vec<String> {
         self.broker.transport().list_queues("rpc-reply-", None).await.unwrap().urls
+    }
+
+    /// The messages of `demo` that wait, and that are with a server.
+    async fn depth(&self) -> [u32; 2] {
+        let all = self.broker.transport().queue_attributes("demo").await.unwrap();
+        ["", "NotVisible"]
+            .map(|kind| all[&format!("ApproximateNumberOfMessages{kind}")].parse().unwrap())
+    }
+
+    async fn until_a_request_is_taken(&self) {
+        let polling = async {
+            while self.depth().await[1] == 0 {
+                sleep(Duration::from_millis(5)).await;
+            }
+        };
+        timeout(PATIENCE, polling).await.unwrap();
     }
 }
 
@@ -162,12 +180,84 @@ async fn sweep_deletes_a_dead_queue_unless_it_is_a_dry_run() {
     assert_eq!(setup.reply_queues().await, [""; 0]);
 }
 
+#[tokio::test]
+async fn doctor_passes_a_provisioned_queue_and_says_how_to_fix_others() {
+    let setup = Setup::new().await;
+    drop(setup.echo().await);
+    assert_eq!(setup.run(&["doctor", "demo"]).await.code, Some(0));
+    let codes = async |queue| {
+        let doctor = setup.run(&["doctor", queue, "--json"]).await;
+        assert_eq!(doctor.code, Some(1), "{}", doctor.stderr);
+        let report: Value = serde_json::from_str(&doctor.stdout).unwrap();
+        let findings = report["findings"].as_array().unwrap().iter();
+        findings.map(|it| it["code"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    let ask = async |action, parameters| setup.broker.request(action, parameters).await.unwrap();
+
+    ask("CreateQueue", json!({"QueueName": "bare"})).await;
+    assert_eq!(codes("bare").await, "short-polling no-dead-letter-queue");
+    assert!(setup.run(&["doctor", "bare"]).await.stdout.contains("fix: Set ReceiveMessageWait"));
+
+    let target = "arn:aws:sqs:us-east-1:000000000000:bare";
+    let policy = json!({"deadLetterTargetArn": target, "maxReceiveCount": 3}).to_string();
+    let change = json!({"QueueUrl": "demo", "Attributes": {"RedrivePolicy": policy}});
+    ask("SetQueueAttributes", change).await;
+    assert_eq!(codes("demo").await, "low-max-receive-count short-dead-letter-retention");
+    ask("DeleteQueue", json!({"QueueUrl": "bare"})).await;
+    assert_eq!(codes("demo").await, "low-max-receive-count dead-letter-queue-missing");
+    assert_eq!(setup.run(&["doctor", "bare"]).await.code, Some(3));
+}
+
+#[tokio::test]
+async fn completions_name_the_commands() {
+    let script = Setup::new().await.run(&["completions", "bash"]).await.stdout;
+    assert!(script.contains("doctor") && script.contains("--endpoint-url"));
+}
+
+#[tokio::test]
+async fn a_call_whose_server_is_killed_is_answered_by_another() {
+    let setup = Setup::new().await;
+    let mut first = setup.echo().await;
+    let call = setup.spawn(&["call", "demo", "sleep", r#"{"ms":3000}"#]);
+    setup.until_a_request_is_taken().await;
+    first.kill().await.unwrap();
+    assert_eq!(setup.depth().await, [0, 1]);
+
+    let _second = setup.echo().await;
+    assert_eq!(finish(call).await.stdout, r#"{"ms":3000}"#);
+}
+
 #[cfg(unix)]
 #[tokio::test]
-async fn echo_stops_cleanly_on_sigterm() {
+async fn sigterm_finishes_what_runs_and_leaves_the_rest_to_the_next_server() {
     let setup = Setup::new().await;
-    let echo = setup.echo().await;
-    let kill = format!("kill -TERM {}", echo.id().unwrap());
+    let first = setup.echo().await;
+    let client = Client::connect(setup.broker.transport()).await.unwrap();
+    let demo = client.service("demo").await.unwrap();
+    // More than the server takes at once.
+    let calls: JoinSet<_> =
+        (0..1000).map(|_| demo.call_raw("sleep", r#"{"ms":1500}"#).into_future()).collect();
+    setup.until_a_request_is_taken().await;
+
+    let kill = format!("kill -TERM {}", first.id().unwrap());
     assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
-    assert_eq!(finish(echo).await.code, Some(0));
+    assert_eq!(finish(first).await.code, Some(0));
+    assert!(matches!(setup.depth().await, [1..1000, 0]));
+
+    let _second = setup.echo().await;
+    assert!(calls.join_all().await.iter().all(Result::is_ok));
+    assert_eq!(client.stats().orphans, 0, "no request was answered twice");
+}
+
+#[tokio::test]
+async fn deleting_the_reply_queue_fails_a_waiting_call_at_once_and_not_the_next() {
+    let setup = Setup::new().await;
+    let _echo = setup.echo().await;
+    let call = setup.spawn(&["call", "demo", "sleep", r#"{"ms":900000}"#, "--timeout=1h"]);
+    setup.until_a_request_is_taken().await;
+    setup.broker.transport().delete_queue(&setup.reply_queues().await[0]).await.unwrap();
+
+    let complaint = finish(call).await.stderr;
+    assert!(complaint.contains("reply queue vanished (the handler may have run)"), "{complaint}");
+    assert_eq!(setup.run(&["call", "demo", "echo", "1"]).await.stdout, "1");
 }

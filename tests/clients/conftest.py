@@ -52,9 +52,7 @@ def javascript_sdk() -> Command:
 
 @pytest.fixture(scope="session")
 def java_sdk() -> Command:
-    java = install.program("java", "the Java clients")
-    quick_start = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
-    return [java, *quick_start, "-cp", install.maven("sdk"), "sqsrpc.clients.Scenarios"]
+    return install.java("sdk", "Scenarios")
 
 
 @pytest.fixture(

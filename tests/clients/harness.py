@@ -17,6 +17,7 @@ from botocore.config import Config
 from install import CACHE, TARGET
 
 Command = Sequence[str | Path]
+BUILT = TARGET / "debug"
 
 
 @contextmanager
@@ -114,8 +115,9 @@ class Broker:
 @contextmanager
 def running_broker(home: Path, *flags: str | Path) -> Iterator[Broker]:
     """The broker's binary on a free loopback port. Its clients work in `home`."""
-    binary = os.environ.get("SQS_BROKER_BIN") or TARGET / "debug" / "sqs-broker"
-    with background([binary, "--port", "0", *flags], env={}, stdout=subprocess.PIPE) as process:
+    with background(
+        [BUILT / "sqs-broker", "--port", "0", *flags], env={}, stdout=subprocess.PIPE
+    ) as process:
         line = read_line(process)
         assert line.startswith("listening on "), f"the broker did not start: {line!r}"
         yield Broker(line.removeprefix("listening on "), home)

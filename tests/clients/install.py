@@ -29,7 +29,7 @@ def program(name: str, needed_for: str) -> str:
     return path
 
 
-def _call(*command: str | Path, cwd: Path = HERE) -> None:
+def call(*command: str | Path, cwd: Path = HERE) -> None:
     done = subprocess.run(
         command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=900
     )
@@ -37,7 +37,7 @@ def _call(*command: str | Path, cwd: Path = HERE) -> None:
         raise InstallError(f"`{' '.join(map(str, command))}` failed:\n{done.stdout}")
 
 
-def _cached(name: str, inputs: Iterable[Path], build: Callable[[Path], None]) -> Path:
+def cached(name: str, inputs: Iterable[Path], build: Callable[[Path], None]) -> Path:
     """The folder `name` of the cache, built afresh unless it was built from these inputs."""
     folder = CACHE / name
     stamp = folder / ".installed"
@@ -64,11 +64,11 @@ def venv(name: str) -> Path:
     def build(folder: Path) -> None:
         # Putting pip in every environment would take longer than filling it.
         python = program("python3", "the Python clients")
-        _call(python, "-m", "venv", "--without-pip", folder)
+        call(python, "-m", "venv", "--without-pip", folder)
         pip = [python, "-m", "pip", "--python", str(folder / "bin" / "python")]
-        _call(*pip, "install", "--no-deps", "--no-compile", "--requirement", pins)
+        call(*pip, "install", "--no-deps", "--no-compile", "--requirement", pins)
 
-    return _cached(f"pip-{name}", [pins], build) / "bin" / "python"
+    return cached(f"pip-{name}", [pins], build) / "bin" / "python"
 
 
 def conda(name: str) -> Path:
@@ -76,14 +76,14 @@ def conda(name: str) -> Path:
     pins = HERE / "pins" / f"conda-{name}.txt"
 
     def build(folder: Path) -> None:
-        _call(
+        call(
             program("micromamba", f"{name}, which comes from conda-forge"),
             *("create", "--yes", "--quiet", "--no-pyc", "--file", pins),
             *("--override-channels", "--channel", "conda-forge"),
             *("--root-prefix", CACHE / "mamba", "--prefix", folder),
         )
 
-    return _cached(f"conda-{name}", [pins], build)
+    return cached(f"conda-{name}", [pins], build)
 
 
 def npm(name: str, *, dev: bool = False) -> Path:
@@ -93,10 +93,10 @@ def npm(name: str, *, dev: bool = False) -> Path:
     def build(folder: Path) -> None:
         shutil.copytree(source, folder, ignore=ignored)
         which = "--include=dev" if dev else "--omit=dev"
-        _call(program("npm", "the JavaScript clients"), "ci", "--ignore-scripts", which, cwd=folder)
+        call(program("npm", "the JavaScript clients"), "ci", "--ignore-scripts", which, cwd=folder)
 
     ignored = shutil.ignore_patterns("node_modules")
-    folder = _cached(f"npm-{name}{'-dev' if dev else ''}", source.glob("package*.json"), build)
+    folder = cached(f"npm-{name}{'-dev' if dev else ''}", source.glob("package*.json"), build)
     # Node looks for packages beside the importing file, so the sources go to them.
     shutil.copytree(source, folder, ignore=ignored, dirs_exist_ok=True)
     return folder
@@ -112,15 +112,18 @@ def maven_command(output: Path) -> list[str]:
     ]
 
 
-def maven(module: str) -> str:
-    """The class path of a compiled module of the Maven project."""
+def java(module: str, main_class: str) -> list[str]:
+    """The command that runs a class of a module of the Maven project."""
     sources = [*HERE.glob("java/**/pom.xml"), *HERE.glob("java/**/*.java")]
 
     def build(folder: Path) -> None:
-        _call(*maven_command(folder), "--projects", module, "--also-make", "compile")
+        call(*maven_command(folder), "--projects", module, "--also-make", "compile")
 
-    output = _cached(f"maven-{module}", sources, build) / module
-    return f"{output / 'classes'}{os.pathsep}{(output / 'classpath').read_text()}"
+    output = cached(f"maven-{module}", sources, build) / module
+    path = f"{output / 'classes'}{os.pathsep}{(output / 'classpath').read_text()}"
+    quick_start = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+    launcher = program("java", "the Java clients")
+    return [launcher, *quick_start, "-cp", path, f"sqsrpc.clients.{main_class}"]
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""Runs each language's linter and formatter check over this folder."""
+"""Runs each language's linter and formatter check over all that is not Rust."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,19 +8,31 @@ from pathlib import Path
 import install
 from install import HERE
 
+ROOT = HERE.parents[1]
+CONSOLE = ROOT / "broker" / "src" / "console" / "assets"
+
 
 def main() -> int:
     tools = install.venv("lint").parent
     javascript = install.npm("javascript", dev=True)
     node_tools = javascript / "node_modules" / ".bin"
+    # eslint and tsc look for their settings and types above the files that they check.
+    assets = shutil.copytree(CONSOLE, javascript / "assets", dirs_exist_ok=True)
+    types = ["--noEmit", "--checkJs", "--strict", "--target", "es2023", "--module", "es2022"]
+    prettier: list[str | Path] = [
+        node_tools / "prettier",
+        "--config",
+        HERE / "javascript" / "package.json",
+    ]
     tofu = install.conda("opentofu") / "bin" / "tofu"
     checks: list[tuple[Path, list[str | Path]]] = [
-        (HERE, [tools / "ruff", "check"]),
-        (HERE, [tools / "ruff", "format", "--check"]),
-        (HERE, [tools / "mypy", "."]),
-        (HERE, [tools / "shellcheck", "run"]),
+        (HERE.parent, [tools / "ruff", "check"]),
+        (HERE.parent, [tools / "ruff", "format", "--check"]),
+        (HERE.parent, [tools / "mypy", "clients", "bench", "examples"]),
+        (ROOT, [tools / "shellcheck", ".ci/run", *ROOT.glob("tests/*/run")]),
         (javascript, [node_tools / "eslint", "--max-warnings=0"]),
-        (HERE / "javascript", [node_tools / "prettier", "--check", "."]),
+        (javascript, [node_tools / "tsc", *types, *assets.glob("*.js")]),
+        (ROOT, [*prettier, "--check", HERE / "javascript", CONSOLE]),
         # The build itself runs javac with -Xlint:all -Werror.
         (HERE, [*install.maven_command(install.CACHE / "maven-lint"), "compile", "spotless:check"]),
         (HERE, [tofu, "fmt", "-check", "-diff", "-recursive"]),

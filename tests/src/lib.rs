@@ -3,3 +3,11 @@
 mod faulty;
 
 pub use faulty::{Batch, Fault, Faulty, Operation, Seen};
+
+/// Runs the Rust code of the manual as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/aws.md")]
+#[doc = include_str!("../../docs/broker.md")]
+#[doc = include_str!("../../docs/guide.md")]
+mod manual {}

@@ -199,7 +199,11 @@ impl Reply {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+    use crate::internal::limits::check_text;
 
     fn with(name: &str, value: &str) -> ReceivedMessage {
         ReceivedMessage { attributes: vec![(name.into(), value.into())], ..Default::default() }
@@ -219,5 +223,42 @@ mod tests {
         assert_eq!(read("-3"), Ok(Some(Duration::ZERO)));
         assert_eq!(read("1e300"), Ok(Some(MAX_RETENTION)));
         assert!(read("NaN").is_err() && read("soon").is_err());
+    }
+
+    fn delivered(message: OutgoingMessage) -> ReceivedMessage {
+        ReceivedMessage { body: message.body, attributes: message.attributes, ..Default::default() }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(2012),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn what_is_written_is_legal_in_sqs_and_reads_back(
+            headers in prop::collection::btree_map("(?s).{0,9}", "(?s)[\\x{fffe}\\x{ffff}]?.*", 0..5),
+            explanation in "(?s).{0,200}",
+            millis in 0..1_000_000_000u64,
+        ) {
+            let mut message = Reply::failure(Status::BadRequest, &explanation).into_message(None);
+            Attribute::Metadata.set(&mut message, to_json(&headers).unwrap());
+            set_timeout(&mut message, Duration::from_millis(millis));
+            let message = delivered(message);
+
+            let mut texts = message.attributes.iter().map(|(_, value)| value).chain([&message.body]);
+            prop_assert!(texts.all(|text| check_text(text).is_ok()));
+            prop_assert_eq!(metadata(&message), Ok(headers));
+            prop_assert_eq!(Reply::read(&message).explanation(), explanation);
+            let read = timeout(&message).unwrap().unwrap();
+            prop_assert!(read.abs_diff(Duration::from_millis(millis)) < Duration::from_micros(1));
+        }
+
+        #[test]
+        fn any_timeout_is_refused_or_within_bounds(text in "[-+]?([0-9.eE]{0,30}|inf|NaN)") {
+            let read = timeout(&with("TimeoutMs", &text));
+            prop_assert!(read.ok().is_none_or(|it| it.is_some_and(|it| it <= MAX_RETENTION)));
+        }
     }
 }

@@ -10,6 +10,7 @@
   <!-- A module's artifactId is the name of its folder. -->
   <modules>
     <module>sdk</module>
+    <module>temporary-queues</module>
   </modules>
 
   <properties>

@@ -18,9 +18,11 @@
 async function post(path, parameters) {
   // `location` never holds a password from the address bar, which `fetch` would refuse.
   const url = new URL(path, location.origin + location.pathname);
-  const response = await fetch(url, { method: "POST", body: JSON.stringify(parameters) }).catch(() => {
-    throw new Error("The broker does not answer.");
-  });
+  const response = await fetch(url, { method: "POST", body: JSON.stringify(parameters) }).catch(
+    () => {
+      throw new Error("The broker does not answer.");
+    },
+  );
   const answer = await response.json().catch(() => null);
   if (!response.ok) throw new Error(answer?.message ?? `The broker answered ${response.status}.`);
   return answer;
@@ -30,7 +32,8 @@ async function post(path, parameters) {
 export const perform = (action, parameters) => post(`actions/${action}`, parameters);
 
 /** @type {(filter: string, order: string, page: number) => Promise<QueueList>} */
-export const viewQueues = (filter, order, page) => post("view", { queues: { filter, order, page } });
+export const viewQueues = (filter, order, page) =>
+  post("view", { queues: { filter, order, page } });
 
 /** @type {(name: string, from: number) => Promise<Queue>} */
 export const viewQueue = (name, from) => post("view", { queue: { name, from } });

@@ -6,7 +6,11 @@ import { announce, duration, element, explain, number, openDialog } from "./page
 /** @typedef {import("./api.js").Message} Message */
 
 /** @type {Record<string, string>} */
-const RPC_LABELS = { Method: "RPC method", CorrelationId: "Correlation id", ResponseQueueUrl: "Reply to" };
+const RPC_LABELS = {
+  Method: "RPC method",
+  CorrelationId: "Correlation id",
+  ResponseQueueUrl: "Reply to",
+};
 
 /** @type {(message: Message, name: string) => string | undefined} */
 const attribute = (message, name) => message.attributes.find((it) => it.name === name)?.value;
@@ -31,9 +35,17 @@ export async function showMessage(queue, key, now) {
     ["Group", message.group],
     ["Dead-lettered by", message.source],
     ["Deadline", deadlineOf(message, now)],
-    ...message.attributes.map(({ name, type, value }) => [Object.hasOwn(RPC_LABELS, name) ? RPC_LABELS[name] : `${name} (${type})`, value]),
+    ...message.attributes.map(({ name, type, value }) => [
+      Object.hasOwn(RPC_LABELS, name) ? RPC_LABELS[name] : `${name} (${type})`,
+      value,
+    ]),
     ["Body", `${number(message.bytes)} bytes`],
   ];
-  const rows = details.flatMap(([label, value]) => (label && value ? [element("dt", {}, label), element("dd", {}, value)] : []));
-  openDialog(`Message ${message.id}`, [element("dl", { className: "details" }, ...rows), element("pre", { tabIndex: 0, ariaLabel: "Body" }, message.body)]);
+  const rows = details.flatMap(([label, value]) =>
+    label && value ? [element("dt", {}, label), element("dd", {}, value)] : [],
+  );
+  openDialog(`Message ${message.id}`, [
+    element("dl", { className: "details" }, ...rows),
+    element("pre", { tabIndex: 0, ariaLabel: "Body" }, message.body),
+  ]);
 }

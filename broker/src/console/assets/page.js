@@ -7,6 +7,7 @@
  * @param {Tag} tag
  * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
  * @param {...(Node | string)} children
+ * @returns {HTMLElementTagNameMap[Tag]}
  */
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -30,8 +31,16 @@ export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-/** @type {(text: string) => void} */
-export const announce = (text) => setText(document.getElementById("notice") ?? new Text(), text);
+const NOTICE_MS = 5000;
+let noticeTimer = 0;
+
+/** @param {string} text */
+export function announce(text) {
+  const notice = document.getElementById("notice") ?? new Text();
+  setText(notice, text);
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => setText(notice, ""), NOTICE_MS);
+}
 
 /** @type {(error: unknown) => string} */
 export const explain = (error) => (error instanceof Error ? error.message : String(error));
@@ -53,8 +62,15 @@ export function duration(ms) {
 
 /** The last minute of a queue's depth. */
 export function graph() {
-  const [svg, line] = ["svg", "polyline"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
-  const attributes = { class: "graph", viewBox: "0 0 60 1", preserveAspectRatio: "none", role: "img" };
+  const [svg, line] = ["svg", "polyline"].map((tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+  );
+  const attributes = {
+    class: "graph",
+    viewBox: "0 0 60 1",
+    preserveAspectRatio: "none",
+    role: "img",
+  };
   Object.entries(attributes).forEach(([name, value]) => svg.setAttribute(name, value));
   svg.append(line);
   /** @type {{at: number, depth: number}[]} */
@@ -64,10 +80,16 @@ export function graph() {
     /** @param {import("./api.js").Summary} queue */
     add({ visible, inFlight, delayed }) {
       const now = performance.now() / 1000;
-      samples = [...samples.filter(({ at }) => now - at <= 60), { at: now, depth: visible + inFlight + delayed }];
+      samples = [
+        ...samples.filter(({ at }) => now - at <= 60),
+        { at: now, depth: visible + inFlight + delayed },
+      ];
       const peak = Math.max(...samples.map(({ depth }) => depth));
-      const points = samples.map(({ at, depth }) => `${60 - (now - at)},${1 - depth / (peak || 1)}`);
-      line.setAttribute("points", points.join(" "));
+      const points = samples.map(
+        ({ at, depth }) => `${60 - (now - at)},${1 - depth / (peak || 1)}`,
+      );
+      // Repeating the first point makes a lone sample show as a dot.
+      line.setAttribute("points", [points[0], ...points].join(" "));
       svg.ariaLabel = `At most ${number(peak)} messages in the last minute`;
     },
   };
@@ -81,7 +103,9 @@ export function graph() {
  * @param {(item: Item, cells: HTMLElement[]) => (item: Item) => void} makeRow fills a new row, and gives what updates it
  */
 export function liveTable(columns, keyOf, makeRow) {
-  const titles = columns.map(([title, className]) => element("th", { className, scope: "col" }, title));
+  const titles = columns.map(([title, className]) =>
+    element("th", { className, scope: "col" }, title),
+  );
   const [body, empty] = [element("tbody"), element("p", { className: "empty", hidden: true })];
   const table = element("table", {}, element("thead", {}, element("tr", {}, ...titles)), body);
   /** @type {Map<string | number, {row: HTMLElement, update: (item: Item) => void}>} */
@@ -102,9 +126,11 @@ export function liveTable(columns, keyOf, makeRow) {
           rows.set(keyOf(item), known);
         }
         known.update(item);
-        if (body.children[place] !== known.row) body.insertBefore(known.row, body.children[place] ?? null);
+        if (body.children[place] !== known.row)
+          body.insertBefore(known.row, body.children[place] ?? null);
       });
-      if (focused instanceof HTMLElement && body.contains(focused)) focused.focus({ preventScroll: true });
+      if (focused instanceof HTMLElement && body.contains(focused))
+        focused.focus({ preventScroll: true });
       table.hidden = items.length === 0;
       empty.hidden = items.length > 0;
       setText(empty, whenEmpty);
@@ -125,7 +151,13 @@ export function pager(turn) {
     });
     return control;
   });
-  const bar = element("nav", { className: "bar end", ariaLabel: "Pages", hidden: true }, label, back, forward);
+  const bar = element(
+    "nav",
+    { className: "bar end", ariaLabel: "Pages", hidden: true },
+    label,
+    back,
+    forward,
+  );
   return {
     bar,
     /** @type {(text: string, hasPrevious: boolean, hasNext: boolean) => void} */
@@ -146,11 +178,18 @@ export function pager(turn) {
  */
 export function openDialog(title, content, action) {
   const error = element("p", { className: "error", role: "alert" });
-  const buttons = element("div", { className: "bar end" }, button(action ? "Cancel" : "Close", () => dialog.close()));
+  const buttons = element(
+    "div",
+    { className: "bar end" },
+    button(action ? "Cancel" : "Close", () => dialog.close()),
+  );
   const form = element("form", {}, element("h2", {}, title), ...content, error, buttons);
+  /** @type {HTMLDialogElement} */
   const dialog = element("dialog", { ariaLabel: title, onclose: () => dialog.remove() }, form);
   if (action) {
-    buttons.append(element("button", { className: action.danger ? "danger" : "primary" }, action.label));
+    buttons.append(
+      element("button", { className: action.danger ? "danger" : "primary" }, action.label),
+    );
     form.onsubmit = async (event) => {
       event.preventDefault();
       if (form.ariaBusy) return;

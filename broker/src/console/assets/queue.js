@@ -2,7 +2,19 @@
 
 import { perform, viewQueue } from "./api.js";
 import { deadlineOf, methodOf, showMessage } from "./message.js";
-import { button, duration, element, field, graph, liveTable, number, openDialog, pager, queueLink, setText } from "./page.js";
+import {
+  button,
+  duration,
+  element,
+  field,
+  graph,
+  liveTable,
+  number,
+  openDialog,
+  pager,
+  queueLink,
+  setText,
+} from "./page.js";
 
 /** @typedef {import("./api.js").Message} Message */
 
@@ -24,17 +36,38 @@ export function queuePage(name) {
   const starts = [0];
   const now = () => queue?.now ?? 0;
 
-  const redrive = Object.assign(button("Redrive", () => confirmRedrive(name, queue?.arn ?? "")), { hidden: true });
-  const actions = [button("Send message", () => send(name), "primary"), redrive, ...destructiveButtons(name)];
+  const redrive = Object.assign(
+    button("Redrive", () => confirmRedrive(name, queue?.arn ?? "")),
+    { hidden: true },
+  );
+  const actions = [
+    button("Send message", () => send(name), "primary"),
+    redrive,
+    ...destructiveButtons(name),
+  ];
   const facts = element("p", { className: "facts" });
   const depth = graph();
-  const values = [element("dd"), element("dd"), element("dd"), element("dd"), element("dd", {}, depth.svg)];
+  const values = [
+    element("dd"),
+    element("dd"),
+    element("dd"),
+    element("dd"),
+    element("dd", {}, depth.svg),
+  ];
   const figures = ["Visible", "In flight", "Delayed", "Oldest", "Last minute"].map((label, place) =>
     element("div", {}, element("dt", {}, label), values[place]),
   );
   const pages = pager((step) => (step < 0 ? starts.pop() : starts.push(queue?.next ?? 0)));
   const table = liveTable(
-    [["Message", "narrow"], ["State", "narrow"], ["Age", "number"], ["Receives", "number"], ["RPC method", "medium"], ["Deadline", "medium"], ["Body", "code"]],
+    [
+      ["Message", "narrow"],
+      ["State", "narrow"],
+      ["Age", "number"],
+      ["Receives", "number"],
+      ["RPC method", "medium"],
+      ["Deadline", "medium"],
+      ["Body", "code"],
+    ],
     (/** @type {Message} */ message) => message.id + message.key,
     (first, [id, state, age, receives, method, deadline, body]) => {
       id.append(button(first.id.slice(0, 8), () => showMessage(name, first.key, now()), "link"));
@@ -56,14 +89,21 @@ export function queuePage(name) {
       element("div", { className: "bar" }, element("h1", { tabIndex: -1 }, name), ...actions),
       facts,
       element("dl", { className: "card figures" }, ...figures),
-      element("div", { className: "bar" }, element("h2", {}, "Messages"), element("span", { className: "quiet" }, "Looking does not receive them.")),
+      element(
+        "div",
+        { className: "bar" },
+        element("h2", {}, "Messages"),
+        element("span", { className: "quiet" }, "Looking does not receive them."),
+      ),
       table.card,
       pages.bar,
     ],
     async refresh() {
       queue = await viewQueue(name, starts[starts.length - 1]);
       const { visible, inFlight, delayed, oldestMs } = queue.summary;
-      [number(visible), number(inFlight), number(delayed), duration(oldestMs)].forEach((text, place) => setText(values[place], text));
+      [number(visible), number(inFlight), number(delayed), duration(oldestMs)].forEach(
+        (text, place) => setText(values[place], text),
+      );
       depth.add(queue.summary);
       redrive.hidden = queue.sources.length === 0;
       const described = element("span", {}, ...describe(queue));
@@ -79,8 +119,15 @@ function describe({ arn, deadLetterQueue, sources, task }) {
   return [
     arn,
     ...(deadLetterQueue ? [" · Dead letters go to ", queueLink(deadLetterQueue)] : []),
-    ...sources.flatMap((source, place) => [place ? ", " : " · Dead-letter queue of ", queueLink(source)]),
-    ...(task ? [` · Redrive ${TASK_STATES[task.status]}: ${number(task.moved)} of ${number(task.toMove)} moved`] : []),
+    ...sources.flatMap((source, place) => [
+      place ? ", " : " · Dead-letter queue of ",
+      queueLink(source),
+    ]),
+    ...(task
+      ? [
+          ` · Redrive ${TASK_STATES[task.status]}: ${number(task.moved)} of ${number(task.toMove)} moved`,
+        ]
+      : []),
   ];
 }
 
@@ -92,8 +139,15 @@ function send(name) {
   openDialog(`Send to ${name}`, [field("Body", body), ...(isFifo ? [field("Group", group)] : [])], {
     label: "Send",
     async run() {
-      const ids = { MessageGroupId: group.value, MessageDeduplicationId: crypto.getRandomValues(new Uint32Array(4)).join("-") };
-      await perform("SendMessage", { QueueUrl: name, MessageBody: body.value, ...(isFifo ? ids : {}) });
+      const ids = {
+        MessageGroupId: group.value,
+        MessageDeduplicationId: crypto.getRandomValues(new Uint32Array(4)).join("-"),
+      };
+      await perform("SendMessage", {
+        QueueUrl: name,
+        MessageBody: body.value,
+        ...(isFifo ? ids : {}),
+      });
       return `Sent a message to ${name}.`;
     },
   });
@@ -101,13 +155,23 @@ function send(name) {
 
 /** @type {(name: string, arn: string) => void} */
 function confirmRedrive(name, arn) {
-  openDialog(`Redrive ${name}?`, [element("p", {}, "Each visible message goes back to the queue that it came from, as a new message.")], {
-    label: "Redrive",
-    async run() {
-      await perform("StartMessageMoveTask", { SourceArn: arn });
-      return `Started to redrive ${name}.`;
+  openDialog(
+    `Redrive ${name}?`,
+    [
+      element(
+        "p",
+        {},
+        "Each visible message goes back to the queue that it came from, as a new message.",
+      ),
+    ],
+    {
+      label: "Redrive",
+      async run() {
+        await perform("StartMessageMoveTask", { SourceArn: arn });
+        return `Started to redrive ${name}.`;
+      },
     },
-  });
+  );
 }
 
 /** @param {string} name */
@@ -123,6 +187,10 @@ function destructiveButtons(name) {
       return `${label}d ${name}.`;
     };
     const warning = () => [element("p", {}, `${loss} will be gone for good.`)];
-    return button(label, () => openDialog(`${label} ${name}?`, warning(), { label, danger: true, run }), "danger");
+    return button(
+      label,
+      () => openDialog(`${label} ${name}?`, warning(), { label, danger: true, run }),
+      "danger",
+    );
   });
 }

@@ -1,0 +1,13 @@
+# The broker alone. This file has not been tested with a Docker engine.
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo install --locked --path broker --root /built
+
+FROM debian:bookworm-slim
+COPY --from=build /built/bin/sqs-broker /usr/local/bin/
+RUN install --directory --owner nobody --mode 700 /data
+USER nobody
+ENV SQS_BROKER_HOST=0.0.0.0
+EXPOSE 9324
+ENTRYPOINT ["sqs-broker"]

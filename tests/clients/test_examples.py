@@ -1,0 +1,31 @@
+"""The Rust examples print what they should."""
+
+import subprocess
+
+import pytest
+
+from harness import BUILT, read_line
+
+pytestmark = pytest.mark.examples
+EXAMPLES = BUILT / "examples"
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        ("quickstart", " 5 x kettle  only 3 in stock\n 1 x teapot  not in the catalogue\n"),
+        ("slow_job", "frame 4 of 5\nframe 5 of 5\nrendered on delivery 1\n"),
+        (
+            "virtual_queues",
+            "cat.png: stored\ndog.png: scanned\ndog.png: resized\ndog.png: stored\n",
+        ),
+    ],
+)
+def test_with_an_embedded_broker(broker, name, ending):
+    assert broker.run([EXAMPLES / name]).stdout.endswith(ending)
+
+
+def test_two_processes(broker):
+    with broker.spawn([EXAMPLES / "two_processes", "serve"], stdout=subprocess.PIPE) as server:
+        assert read_line(server).endswith("/words")
+        assert broker.run([EXAMPLES / "two_processes", "call", "a b c"]).stdout == "3 words\n"

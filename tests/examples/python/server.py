@@ -1,0 +1,87 @@
+"""Serves sqs-rpc calls with plain boto3, one at a time: `server.py QUEUE`.
+
+It renews no lease, so a handler must end within the queue's visibility timeout.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import boto3
+
+sqs = boto3.client("sqs")
+
+
+class MethodError(Exception):
+    """The method's own error, which reaches the caller as JSON."""
+
+
+def divide(request: dict[str, float]) -> float:
+    if request["by"] == 0:
+        raise MethodError("DivisionByZero")
+    return request["number"] / request["by"]
+
+
+METHODS: dict[str, Callable[[Any], Any]] = {"divide": divide}
+
+
+def run(method: str, body: str) -> tuple[str, Any]:
+    """The status and the body of the reply."""
+    if method not in METHODS:
+        return "unknown_method", {"message": f"there are: {', '.join(METHODS)}"}
+    try:
+        return "ok", METHODS[method](json.loads(body))
+    except MethodError as error:
+        return "error", error.args[0]
+    except (KeyError, TypeError, ValueError) as error:
+        return "bad_request", {"message": repr(error)}
+
+
+def handle(queue: str, message: dict[str, Any]) -> bool:
+    """Says whether the request can be deleted. If not, it heads for the dead-letter queue."""
+    request = {k: v.get("StringValue") for k, v in message.get("MessageAttributes", {}).items()}
+    times = message["Attributes"]
+    waited_ms = int(times["ApproximateFirstReceiveTimestamp"]) - int(times["SentTimestamp"])
+    with suppress(KeyError, TypeError, ValueError):
+        if waited_ms >= float(request["TimeoutMs"]):
+            return True
+
+    # The sender chooses the reply address, so only reply queues of our own account will do.
+    host, _, virtual_queue = (request.get("ResponseQueueUrl") or "").partition("#")
+    account = queue.split("/")[-2]
+    if host and not re.fullmatch(rf"https?://[^/]+/{account}/rpc-reply-[\w-]+", host):
+        return False
+
+    status, body = run(request.get("Method") or "", message["Body"])
+    if not host:
+        return status == "ok"
+    reply = {
+        "Status": status,
+        "CorrelationId": request.get("CorrelationId"),
+        "__AmazonSQSVirtualQueuesClient.QueueName": virtual_queue,
+    }
+    attributes = {k: {"DataType": "String", "StringValue": v} for k, v in reply.items() if v}
+    with suppress(sqs.exceptions.QueueDoesNotExist):
+        sqs.send_message(QueueUrl=host, MessageBody=json.dumps(body), MessageAttributes=attributes)
+    return True
+
+
+def serve(queue: str) -> None:
+    while True:
+        received = sqs.receive_message(
+            QueueUrl=queue,
+            WaitTimeSeconds=20,
+            MessageAttributeNames=["All"],
+            AttributeNames=["All"],
+        )
+        for message in received.get("Messages", []):
+            # Reply first: a crash in between repeats the request instead of losing it.
+            if handle(queue, message):
+                sqs.delete_message(QueueUrl=queue, ReceiptHandle=message["ReceiptHandle"])
+
+
+if __name__ == "__main__":
+    serve(sqs.get_queue_url(QueueName=sys.argv[1])["QueueUrl"])
