@@ -15,7 +15,7 @@ use serde::Serialize;
 use sqs_rpc_client::{Client, Service, SqsTransport};
 use tokio::task::JoinSet;
 
-use crate::connect::with_client;
+use crate::client::with_client;
 
 /// Measure calls to `sqs-rpc echo`, checking every reply
 #[derive(Debug, clap::Args)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::value::RawValue;
 use sqs_rpc_client::{CallError, Client, SqsTransport, to_json};
 
-use crate::connect::with_client;
+use crate::client::with_client;
 use crate::{EXIT_METHOD_ERROR, UsageError};
 
 /// Call a method and print its response

@@ -1,9 +1,8 @@
 //! Reaching SQS from the command line's environment.
 
 use std::env;
-use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::ensure;
 use aws_config::environment::{
     EnvironmentVariableCredentialsProvider, EnvironmentVariableRegionProvider,
 };
@@ -12,10 +11,8 @@ use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider};
 use aws_config::{BehaviorVersion, ConfigLoader};
 use aws_sdk_sqs::config::Credentials;
-use sqs_rpc_client::{Client, ClientBuilder, SqsTransport};
+use sqs_rpc_client::SqsTransport;
 use url::{Host, Url};
-
-use crate::signals::Signals;
 
 pub(crate) fn parse_endpoint(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -68,22 +65,4 @@ fn for_local_broker(loader: ConfigLoader) -> ConfigLoader {
     }
     let placeholder = Credentials::new("local", "local", None, None, "placeholder");
     loader.region(region).credentials_provider(keys.or_else("placeholder", placeholder))
-}
-
-/// Runs `work` with a client, and deletes its reply queue however that ends, a signal included.
-pub(crate) async fn with_client<T>(
-    builder: ClientBuilder,
-    work: impl AsyncFnOnce(&Client) -> anyhow::Result<T>,
-) -> anyhow::Result<T> {
-    let mut signals = Signals::catch()?;
-    let client = builder.close_timeout(Duration::ZERO).connect().await?;
-    let result = tokio::select! {
-        biased;
-        () = signals.next() => Err(anyhow!("interrupted; a request that was sent may still run")),
-        result = work(&client) => result,
-    };
-    if let Err(error) = client.close().await {
-        eprintln!("warning: {error}; `sqs-rpc sweep` will remove it");
-    }
-    result
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod call;
+mod client;
 mod connect;
 mod doctor;
 mod echo;

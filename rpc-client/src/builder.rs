@@ -112,6 +112,7 @@ impl ClientBuilder {
     ///
     /// The client then needs no right to create, tag or delete queues, and never replaces or
     /// deletes this one. Nothing else may read it: a client deletes the replies it does not expect.
+    /// Its name must start with `rpc-reply-`, unless the servers are told to accept it.
     pub fn existing_reply_queue(self, queue: impl Into<String>) -> Self {
         Self { existing_queue: Some(queue.into()), ..self }
     }

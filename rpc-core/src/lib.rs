@@ -1,7 +1,7 @@
 //! What the clients and servers of sqs-rpc agree on.
 //!
 //! - [`Method`] ties a request type to its name, response and error. A crate that only defines
-//!   methods for others to call and serve needs nothing else.
+//!   methods for others to call and serve needs nothing else, and can turn the feature `aws` off.
 //! - [`Transport`] is the few SQS operations that RPC needs. `SqsTransport` (feature `aws`, on by
 //!   default) implements it over the AWS SDK, and `sqs-broker` implements it in process.
 //!
@@ -11,6 +11,7 @@
 mod aws;
 mod health;
 mod method;
+mod pointers;
 mod setup;
 mod transport;
 

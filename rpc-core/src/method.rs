@@ -37,6 +37,8 @@ pub trait Method: Serialize + DeserializeOwned + Send + 'static {
     type Error: Serialize + DeserializeOwned + Send + 'static;
 
     /// Whether the server should run the request again later instead of answering with `error`.
+    ///
+    /// A one-way request that fails runs again whatever this says, until it is dead-lettered.
     fn retryable(error: &Self::Error) -> bool {
         let _ = error;
         false

@@ -120,7 +120,7 @@ pub struct ReceivedMessage {
 }
 
 /// What one receive asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ReceiveOptions {
     /// The most messages to take, 1 to 10.
@@ -153,6 +153,7 @@ pub struct QueuePage {
 #[error("{message}")]
 pub struct TransportError {
     kind: TransportErrorKind,
+    code: Option<Arc<str>>,
     message: Arc<str>,
 }
 
@@ -173,7 +174,7 @@ pub enum TransportErrorKind {
 impl TransportError {
     /// An error of this kind, with a message that names the cause.
     pub fn new(kind: TransportErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string().into() }
+        Self { kind, code: None, message: message.to_string().into() }
     }
 
     /// Sorts an error that SQS answered with, by its code (such as `RequestThrottled`) and by
@@ -186,12 +187,16 @@ impl TransportError {
             "RequestThrottled"
             | "ThrottlingException"
             | "KMS.ThrottlingException"
-            | "OverLimit"
-            | "ServiceUnavailable" => TransportErrorKind::Unavailable,
+            | "OverLimit" => TransportErrorKind::Unavailable,
             _ if sender_fault => TransportErrorKind::Refused,
             _ => TransportErrorKind::Uncertain,
         };
-        Self::new(kind, format_args!("{code}: {message}"))
+        Self { code: Some(code.into()), ..Self::new(kind, format_args!("{code}: {message}")) }
+    }
+
+    /// SQS's code for the error, such as `AccessDenied`, if SQS gave one.
+    pub fn code(&self) -> Option<&str> {
+        self.code.as_deref()
     }
 
     /// What to do next.

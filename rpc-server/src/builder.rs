@@ -181,7 +181,7 @@ impl ServerBuilder {
         self
     }
 
-    /// Creates the queue if it does not exist, with a dead-letter queue named `<name>-dlq`.
+    /// Creates a queue that is given by name and does not exist, with a dead-letter queue `<name>-dlq`.
     /// A name that ends in `.fifo` makes both FIFO queues.
     pub fn create_queue(mut self) -> Self {
         self.settings.create_queue = true;

@@ -7,18 +7,21 @@ use std::time::Duration;
 use sqs_rpc_core::internal::envelope::{self, Attribute, Reply, Status};
 use sqs_rpc_core::internal::limits::{MAX_MESSAGE_BYTES, message_size};
 use sqs_rpc_core::internal::{is_transient, trace};
-use sqs_rpc_core::{OutgoingMessage, ReceivedMessage, TransportErrorKind};
+use sqs_rpc_core::{OutgoingMessage, ReceivedMessage, TransportError, TransportErrorKind};
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, Span};
 
 use crate::duplicates::Sighting;
-use crate::lease::Lease;
+use crate::lease::{Lease, release_delay};
 use crate::router::Answer;
 use crate::server::Shared;
 use crate::{Context, Outcome, ReplyAddress, deadline};
 
 /// How long a reply is retried when its request has no deadline.
 const REPLY_PATIENCE: Duration = Duration::from_secs(60);
+/// No queue's `MaximumMessageSize` can be less.
+const ALWAYS_FITS_BYTES: usize = 1024;
 
 pub(crate) struct Delivery {
     server: Arc<Shared>,
@@ -76,12 +79,15 @@ impl Delivery {
                 Some(Ok(outcome)) => outcome.for_duplicate(),
                 _ => Outcome::Interrupted,
             },
+            Sighting::Ended(outcome @ Outcome::Undeliverable) => {
+                monitor.warn(outcome, "a request that ran but could not be answered came back")
+            }
             Sighting::Ended(outcome) => outcome.for_duplicate(),
         }
     }
 
     async fn run_and_reply(&self, lease: &mut Lease) -> Outcome {
-        let Shared { settings, monitor, .. } = &*self.server;
+        let monitor = &self.server.monitor;
         if self.is_expired() {
             return Outcome::Expired;
         }
@@ -96,9 +102,7 @@ impl Delivery {
         match Attribute::ResponseQueueUrl.get(&self.message) {
             None if reply.status == Status::Ok => Outcome::Completed,
             _ if self.is_expired() => Outcome::Expired,
-            _ if retryable && self.message.receive_count < settings.max_attempts => {
-                Outcome::Retrying
-            }
+            _ if retryable && self.can_retry() => Outcome::Retrying,
             Some(address) => self.reply(address, reply, lease).await,
             None => {
                 let (status, body) = (reply.status.name(), &reply.body);
@@ -106,6 +110,13 @@ impl Delivery {
                 monitor.warn(Outcome::Unanswerable, cause)
             }
         }
+    }
+
+    /// If the next attempt would come too late, the error serves the caller better than a timeout.
+    fn can_retry(&self) -> bool {
+        let attempt = self.message.receive_count;
+        attempt < self.server.settings.max_attempts
+            && self.deadline().is_none_or(|at| Instant::now() + release_delay(attempt) < at)
     }
 
     /// Runs the handler, unless the deadline or the end of the grace period cuts it short.
@@ -116,12 +127,19 @@ impl Delivery {
             Err(fault) => return Ok(Answer::failure(Status::BadRequest, fault)),
         };
         let cancel_at = self.deadline().filter(|_| settings.cancel_at_deadline);
-        // The handler comes first, so one that is ready at once never touches a timer.
+        let cut_short = async {
+            tokio::select! {
+                biased;
+                Some(()) = async { sleep_until(cancel_at?).await; Some(()) } => Outcome::Expired,
+                () = grace_over.cancelled() => Outcome::Interrupted,
+            }
+        };
+        // The handler comes first, so one that is ready at once never touches a timer. It may use up
+        // the task's budget, which must not keep the timer from firing.
         tokio::select! {
             biased;
             answer = router.answer(context) => Ok(answer),
-            Some(()) = async { sleep_until(cancel_at?).await; Some(()) } => Err(Outcome::Expired),
-            () = grace_over.cancelled() => Err(Outcome::Interrupted),
+            outcome = unconstrained(cut_short) => Err(outcome),
         }
     }
 
@@ -137,9 +155,7 @@ impl Delivery {
 
     // Reply before deleting: a crash in between repeats the request instead of losing it.
     async fn reply(&self, address: &Arc<str>, reply: Reply, lease: &mut Lease) -> Outcome {
-        let (queue, message) = self.write(address, reply);
-        let give_up_at = self.deadline().unwrap_or_else(|| Instant::now() + REPLY_PATIENCE);
-        let mut sending = pin!(self.server.replies.send(queue, message, give_up_at));
+        let mut sending = pin!(self.send(address, reply));
         let sent = match lease.hold(&mut sending).await {
             Some(sent) => sent,
             // The work is done, so its reply is worth sending even without the lease.
@@ -148,7 +164,9 @@ impl Delivery {
         match sent {
             Ok(()) => Outcome::Answered,
             Err(error) if error.kind() == TransportErrorKind::QueueMissing => {
-                Outcome::ReplyQueueGone
+                let cause =
+                    format!("the reply queue {address:.300} does not exist at this endpoint");
+                self.server.monitor.warn(Outcome::ReplyQueueGone, cause)
             }
             Err(error) if is_transient(&error) && self.is_expired() => Outcome::Expired,
             Err(error) => {
@@ -158,22 +176,36 @@ impl Delivery {
         }
     }
 
-    /// The message that carries `reply`, or says that it is too large, and the queue it is for.
-    fn write(&self, address: &Arc<str>, reply: Reply) -> (Arc<str>, OutgoingMessage) {
-        let write = |reply: Reply| {
-            let mut message = reply.into_message(Attribute::CorrelationId.get(&self.message));
-            let entropy = self.server.link.entropy();
-            (envelope::address_to(&mut message, address, self.id(), entropy), message)
-        };
-        let (queue, message) = write(reply);
+    /// Sends `reply`, or else says that it is too large for SQS or for its queue.
+    async fn send(&self, address: &Arc<str>, reply: Reply) -> Result<(), TransportError> {
+        let give_up_at = self.deadline().unwrap_or_else(|| Instant::now() + REPLY_PATIENCE);
+        let is_result = matches!(reply.status, Status::Ok | Status::Error);
+        let (queue, message) = self.write(address, reply);
         let size = message_size(&message);
-        if size <= MAX_MESSAGE_BYTES {
-            return (queue, message);
-        }
-        let explanation = format!(
-            "the reply is {size} bytes with its attributes, over SQS's limit of {MAX_MESSAGE_BYTES}"
-        );
-        write(Reply::failure(Status::TooLarge, explanation))
+        let limit = if size > MAX_MESSAGE_BYTES {
+            format!("SQS's limit of {MAX_MESSAGE_BYTES}")
+        } else {
+            match self.server.replies.send(queue, message, give_up_at).await {
+                Err(error)
+                    if is_result
+                        && size > ALWAYS_FITS_BYTES
+                        && error.code() == Some("InvalidParameterValue") =>
+                {
+                    "the reply queue's MaximumMessageSize".to_owned()
+                }
+                sent => return sent,
+            }
+        };
+        let explanation = format!("the reply is {size} bytes with its attributes, over {limit}");
+        let (queue, message) = self.write(address, Reply::failure(Status::TooLarge, explanation));
+        self.server.replies.send(queue, message, give_up_at).await
+    }
+
+    /// The message that carries `reply`, and the queue that it is for.
+    fn write(&self, address: &Arc<str>, reply: Reply) -> (Arc<str>, OutgoingMessage) {
+        let mut message = reply.into_message(Attribute::CorrelationId.get(&self.message));
+        let entropy = self.server.link.entropy();
+        (envelope::address_to(&mut message, address, self.id(), entropy), message)
     }
 
     /// What tells this request from others with the same reply address.

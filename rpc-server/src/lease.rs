@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use sqs_rpc_core::internal::backoff;
 use sqs_rpc_core::internal::limits::MAX_INVISIBILITY;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::task::coop::unconstrained;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::Outcome;
 use crate::outcome::Settlement;
@@ -15,6 +16,11 @@ const FIRST_RELEASE_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_RELEASE_DELAY: Duration = Duration::from_secs(300);
 /// SQS refuses, rather than shortens, a renewal that passes its cap, so we stay clear of it.
 const CAP_MARGIN: Duration = Duration::from_secs(30);
+
+/// How long a request that failed on this delivery stays hidden.
+pub(crate) fn release_delay(receive_count: u32) -> Duration {
+    backoff(FIRST_RELEASE_DELAY, LONGEST_RELEASE_DELAY, receive_count)
+}
 
 /// Our hold on one delivery. Dropping it settles the request, as interrupted unless told otherwise.
 pub(crate) struct Lease {
@@ -43,19 +49,20 @@ impl Lease {
         tokio::select! {
             biased;
             output = work => Some(output),
-            () = self.renew_until_lost() => None,
+            // A handler that uses up the task's budget on every poll would starve these timers.
+            () = unconstrained(self.renew_until_lost()) => None,
         }
     }
 
     async fn renew_until_lost(&mut self) {
-        let Shared { receipts, queue, settings, .. } = &*self.server;
+        let settings = &self.server.settings;
         let cap = self.received_at + MAX_INVISIBILITY - CAP_MARGIN;
         while self.expires_at + CAP_MARGIN < cap {
             sleep_until(self.expires_at - settings.visibility_timeout / 2).await;
             let until_cap = Duration::from_secs(cap.duration_since(Instant::now()).as_secs());
             let term = settings.visibility_timeout.min(until_cap);
             // Boxed, so that the many requests that never renew do not carry its state.
-            let renewal = Box::pin(receipts.renew(queue, self.receipt_handle.clone(), term));
+            let renewal = Box::pin(self.renew(term));
             match timeout_at(self.expires_at, renewal).await {
                 Ok(Some(renewed_at)) => self.expires_at = renewed_at + term,
                 Ok(None) | Err(_) => break,
@@ -63,6 +70,21 @@ impl Lease {
         }
         // No more can be had, but what we have still holds.
         sleep_until(self.expires_at).await;
+    }
+
+    /// A request that hangs would outlast the lease, so a second one joins it half way there.
+    async fn renew(&self, term: Duration) -> Option<Instant> {
+        let Shared { receipts, queue, .. } = &*self.server;
+        let renew = || receipts.renew(queue, self.receipt_handle.clone(), term);
+        let second = async {
+            sleep(self.expires_at.duration_since(Instant::now()) / 2).await;
+            renew().await
+        };
+        tokio::select! {
+            biased;
+            renewed_at = renew() => renewed_at,
+            renewed_at = second => renewed_at,
+        }
     }
 
     pub(crate) fn settle(mut self, outcome: Outcome) {
@@ -81,8 +103,7 @@ impl Drop for Lease {
             _ if Instant::now() >= self.expires_at => {}
             Settlement::ReleaseNow => receipts.release(queue, handle, Duration::ZERO),
             Settlement::ReleaseWithBackoff => {
-                let delay = backoff(FIRST_RELEASE_DELAY, LONGEST_RELEASE_DELAY, self.receive_count);
-                receipts.release(queue, handle, delay);
+                receipts.release(queue, handle, release_delay(self.receive_count))
             }
         }
     }

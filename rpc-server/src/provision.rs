@@ -6,13 +6,11 @@ use std::time::Duration;
 use serde_json::json;
 use sqs_rpc_core::internal::limits::{MAX_POLL_WAIT, MAX_RETENTION};
 use sqs_rpc_core::internal::{Link, QueuePath, is_fifo, is_queue_name, require};
-use sqs_rpc_core::{Properties, SetupError, TransportErrorKind};
+use sqs_rpc_core::{Properties, SetupError};
 
 use crate::builder::Settings;
-use crate::review::{SHORT_POLLING, examine};
+use crate::review::{RETENTION, SHORT_POLLING, WAIT, examine, is_denied, max_receive_count};
 
-pub(crate) const RETENTION: &str = "MessageRetentionPeriod";
-pub(crate) const WAIT: &str = "ReceiveMessageWaitTimeSeconds";
 /// Shorter than the dead-letter queue's, where a message's age keeps counting.
 const REQUEST_RETENTION: Duration = Duration::from_secs(4 * 24 * 60 * 60);
 
@@ -29,9 +27,9 @@ pub(crate) async fn open(
     settings: &Settings,
 ) -> Result<RequestQueue, SetupError> {
     let (url, attributes) = match find(link, queue).await {
-        Err(SetupError::QueueMissing(_)) if settings.create_queue => {
-            let name = QueuePath::parse(queue).map_or(queue, |path| path.name);
-            (create(link, name, settings).await?.into(), None)
+        // A URL can name another account or region than the one that we would create it in.
+        Err(SetupError::QueueMissing(_)) if settings.create_queue && is_queue_name(queue) => {
+            (create(link, queue, settings).await?.into(), None)
         }
         found => found?,
     };
@@ -50,18 +48,14 @@ pub(crate) async fn open(
 /// The queue's URL, and its attributes if we may read them.
 async fn find(link: &Link, queue: &str) -> Result<(Arc<str>, Option<Properties>), SetupError> {
     let url = link.resolve(queue).await?;
-    match read_attributes(link, &url).await {
+    match link.attributes(&url).await {
         Ok(attributes) => Ok((url, Some(attributes))),
-        Err(SetupError::Sqs { cause, .. }) if cause.kind() == TransportErrorKind::Refused => {
-            tracing::debug!(queue, %cause, "the queue's settings could not be reviewed");
+        Err(error) if is_denied(&error) => {
+            tracing::debug!(queue, %error, "the queue's settings could not be reviewed");
             Ok((url, None))
         }
         Err(error) => Err(error),
     }
-}
-
-pub(crate) async fn read_attributes(link: &Link, url: &str) -> Result<Properties, SetupError> {
-    link.set_up("read the attributes of", url, || link.transport().queue_attributes(url)).await
 }
 
 async fn create(link: &Link, name: &str, settings: &Settings) -> Result<String, SetupError> {
@@ -80,7 +74,7 @@ async fn create(link: &Link, name: &str, settings: &Settings) -> Result<String, 
         found => found?.to_string(),
     };
     let policy = json!({
-        "deadLetterTargetArn": read_attributes(link, &dead_letters).await?.get("QueueArn"),
+        "deadLetterTargetArn": link.attributes(&dead_letters).await?.get("QueueArn"),
         "maxReceiveCount": max_receive_count(settings.max_attempts),
     });
     let attributes = [
@@ -106,9 +100,4 @@ async fn create_queue<const N: usize>(
 
 fn seconds(span: Duration) -> String {
     span.as_secs().to_string()
-}
-
-/// Well above `max_attempts`, as releases and crashes use up receives too.
-pub(crate) fn max_receive_count(max_attempts: u32) -> u32 {
-    (max_attempts * 4).clamp(10, 1000)
 }

@@ -5,11 +5,12 @@ use std::fmt;
 use serde_json::Value;
 use sqs_rpc_core::internal::Link;
 use sqs_rpc_core::internal::limits::MAX_RETENTION;
-use sqs_rpc_core::{Properties, SetupError, Transport, TransportErrorKind};
+use sqs_rpc_core::{Properties, SetupError, Transport};
 
 use crate::builder::DEFAULT_MAX_ATTEMPTS;
-use crate::provision::{RETENTION, WAIT, max_receive_count, read_attributes};
 
+pub(crate) const RETENTION: &str = "MessageRetentionPeriod";
+pub(crate) const WAIT: &str = "ReceiveMessageWaitTimeSeconds";
 pub(crate) const SHORT_POLLING: &str = "short-polling";
 
 /// A setting of a request queue that could lose requests or waste money.
@@ -53,7 +54,7 @@ pub async fn review_queue(
 ) -> Result<Vec<Finding>, SetupError> {
     let link = Link::new(Box::new(transport), None);
     let url = link.resolve(queue).await?;
-    examine(&link, &url, &read_attributes(&link, &url).await?, DEFAULT_MAX_ATTEMPTS).await
+    examine(&link, &url, &link.attributes(&url).await?, DEFAULT_MAX_ATTEMPTS).await
 }
 
 pub(crate) async fn examine(
@@ -102,7 +103,7 @@ pub(crate) async fn examine(
 
     // A dead-letter queue is always in its source's account.
     let (account_url, _) = url.rsplit_once('/').unwrap_or_default();
-    match read_attributes(link, &format!("{account_url}/{target}")).await {
+    match link.attributes(&format!("{account_url}/{target}")).await {
         Ok(dead_letters) if number(&dead_letters, RETENTION) <= number(source, RETENTION) => {
             let problem = format!(
                 "{target} keeps messages no longer than its source, so dead letters can expire unseen."
@@ -115,8 +116,8 @@ pub(crate) async fn examine(
         }
         Ok(_) => {}
         // The findings so far are still worth having.
-        Err(SetupError::Sqs { cause, .. }) if cause.kind() == TransportErrorKind::Refused => {
-            tracing::info!(%cause, "the dead-letter queue {target} could not be checked");
+        Err(error) if is_denied(&error) => {
+            tracing::warn!(%error, "the dead-letter queue {target} could not be checked");
         }
         Err(SetupError::QueueMissing(_)) => {
             let problem = format!("The dead-letter queue {target} does not exist.");
@@ -129,4 +130,15 @@ pub(crate) async fn examine(
         Err(error) => return Err(error),
     }
     Ok(findings)
+}
+
+/// Well above `max_attempts`, as releases and crashes use up receives too.
+pub(crate) fn max_receive_count(max_attempts: u32) -> u32 {
+    (max_attempts * 4).clamp(10, 1000)
+}
+
+/// Whether only a permission is lacking, as opposed to the keys or the endpoint being wrong.
+pub(crate) fn is_denied(error: &SetupError) -> bool {
+    let SetupError::Sqs { cause, .. } = error else { return false };
+    cause.code().is_some_and(|code| code.starts_with("AccessDenied"))
 }

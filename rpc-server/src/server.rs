@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use crate::builder::Settings;
 use crate::delivery::Delivery;
 use crate::duplicates::Duplicates;
-use crate::lease::Lease;
+use crate::lease::{Lease, release_delay};
 use crate::replies::Replies;
 use crate::router::Router;
 use crate::{Monitor, ServerBuilder};
@@ -172,7 +172,14 @@ impl Server {
     async fn release_arrivals(&self, poller: &mut Poller) {
         while let Some(received) = poller.drain().await {
             for message in received.messages {
-                self.0.receipts.release(&self.0.queue, message.receipt_handle, Duration::ZERO);
+                // Our own open polls could take it again and again, and use up its receives.
+                let delay = match message.receive_count {
+                    count @ 2.. if poller.is_polling() => {
+                        release_delay(count - 1).min(self.0.settings.poll_wait)
+                    }
+                    _ => Duration::ZERO,
+                };
+                self.0.receipts.release(&self.0.queue, message.receipt_handle, delay);
             }
         }
     }

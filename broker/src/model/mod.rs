@@ -1,4 +1,6 @@
 //! SQS's values. Each is checked once, when it is made, and trusted afterwards.
+//!
+//! The rules are not shared with `sqs-rpc-core`, so that a test against the broker checks its copy.
 
 pub(crate) mod account;
 pub(crate) mod message_attributes;

@@ -15,8 +15,8 @@ use super::limits::message_size;
 use super::{Entropy, QueuePath, backoff, require};
 use crate::TransportErrorKind::{QueueMissing, Refused, Unavailable, Uncertain};
 use crate::{
-    BatchResult, OutgoingMessage, ReceiveOptions, ReceivedMessage, SetupError, Transport,
-    TransportError,
+    BatchResult, OutgoingMessage, Properties, ReceiveOptions, ReceivedMessage, SetupError,
+    Transport, TransportError,
 };
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -137,6 +137,12 @@ impl Link {
         Ok(self.set_up("find", queue, || self.transport.queue_url(queue)).await?.into())
     }
 
+    /// All attributes of a queue, for set-up.
+    pub async fn attributes(&self, queue: &str) -> Result<Properties, SetupError> {
+        self.set_up("read the attributes of", queue, || self.transport.queue_attributes(queue))
+            .await
+    }
+
     /// Sends a batch. One that is refused as a whole is sent again entry by entry, so that only
     /// the entry at fault fails.
     pub async fn send(&self, queue: &str, messages: &[OutgoingMessage]) -> BatchResult {
@@ -163,8 +169,8 @@ impl Link {
         queue: &str,
         options: ReceiveOptions,
     ) -> Result<Vec<ReceivedMessage>, TransportError> {
-        let request = self.transport.receive(queue, options);
-        self.attempt_within(options.wait + RECEIVE_MARGIN, request).await
+        self.attempt_within(options.wait + RECEIVE_MARGIN, self.transport.receive(queue, options))
+            .await
     }
 }
 

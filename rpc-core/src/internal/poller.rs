@@ -111,6 +111,11 @@ impl Poller {
         }
     }
 
+    /// Whether any poll is open.
+    pub fn is_polling(&self) -> bool {
+        !self.polls.is_empty()
+    }
+
     /// Drops the open polls. What has already arrived can still be drained.
     pub fn abandon(&mut self) {
         self.polls.abort_all();

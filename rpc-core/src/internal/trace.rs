@@ -44,6 +44,7 @@ mod bridge {
         span.is_valid().then(|| format!("00-{}-{}-{flags:02x}", span.trace_id(), span.span_id()))
     }
 
+    /// The usual parser is in `opentelemetry_sdk`, which a library should leave to its application.
     fn parse(traceparent: &str) -> Option<SpanContext> {
         let mut fields = traceparent.split('-');
         let mut field = |length| fields.next().filter(|field| field.len() == length);

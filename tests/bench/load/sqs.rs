@@ -36,6 +36,8 @@ pub(crate) struct Delivery {
 struct Answer<'a> {
     #[serde(borrow)]
     messages: Option<Vec<Message<'a>>>,
+    // goaws misnames it.
+    #[serde(alias = "SendMessageBatchResultEntry")]
     successful: Option<Vec<IgnoredAny>>,
 }
 
@@ -89,7 +91,11 @@ impl Connection {
         }
         let answer = self.post(batch, request + "]}").await?;
         let accepted = serde_json::from_slice::<Answer>(&answer)?.successful.unwrap_or_default();
-        ensure!(accepted.len() == entries.len(), "{batch}: an entry failed");
+        ensure!(
+            accepted.len() == entries.len(),
+            "{batch}: {:.300}",
+            String::from_utf8_lossy(&answer)
+        );
         Ok(())
     }
 

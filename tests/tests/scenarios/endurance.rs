@@ -170,3 +170,50 @@ async fn calls_in_flight_complete_across_a_restart_of_a_stored_broker() {
     replies.sort_unstable();
     assert!(replies.into_iter().eq(0..50));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_renewal_that_hangs_does_not_cost_the_lease() {
+    let world = World::in_process();
+    let sqs = world.sqs();
+    sqs.inject(Operation::ChangeVisibility, 1, Fault::Hang);
+    let _serving = start(world.server(sqs)).await;
+    world.connect().await.1.call(Job::Sleep(secs(25))).await.unwrap();
+    assert_eq!(world.run_count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_is_always_busy_keeps_its_lease_and_meets_its_deadline() {
+    let world = World::in_process();
+    let sqs = world.sqs();
+    let busy = |_, _| async {
+        loop {
+            tokio::task::coop::consume_budget().await;
+        }
+    };
+    let serving = start(world.server(sqs.clone()).route_raw("busy", busy)).await;
+    let (_client, service) = world.connect().await;
+    service.send_raw("busy", "{}").expires_in(secs(12)).await.unwrap();
+    // Paused time does not move by itself while a task is ready to run.
+    for _ in 0..1300 {
+        tokio::time::advance(secs(1) / 100).await;
+    }
+    assert_eq!(serving.monitor.count(Outcome::Expired), 1);
+    assert_eq!(sqs.batches(Operation::ChangeVisibility).len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_open_polls_of_a_stopping_server_do_not_use_up_a_requests_receives() {
+    let world = World::in_process();
+    world.broker.set_faults(sqs_broker::Faults::new().lingering_polls(true));
+    let server = world.server_on(world.sqs(), "work.fifo").build().await.unwrap();
+    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+    let stopping = tokio::spawn(server.run(stopped));
+    let service = Client::connect(world.sqs()).await.unwrap().service("work.fifo").await.unwrap();
+    // A burst leaves many polls open.
+    (0..200).map(|n| service.call(echo(n)).into_future()).collect::<JoinSet<_>>().join_all().await;
+
+    drop(stop);
+    service.send(echo("late")).await.unwrap();
+    stopping.await.unwrap().unwrap();
+    assert_eq!((world.depth("work.fifo").await, world.depth("work-dlq.fifo").await), (1, 0));
+}

@@ -28,6 +28,7 @@ mod batching;
 mod calls;
 mod endurance;
 mod observing;
+mod refusals;
 mod reply_queue;
 mod settlement;
 mod simulation;

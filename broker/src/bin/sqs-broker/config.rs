@@ -116,10 +116,14 @@ struct FaultTable {
     duplicates: Chance,
     reordering: Chance,
     throttling: Chance,
+    #[serde(alias = "server_errors")]
     server_errors: Chance,
+    #[serde(alias = "lost_responses")]
     lost_responses: Chance,
+    #[serde(alias = "failed_entries")]
     failed_entries: Chance,
     latency: Latency,
+    #[serde(alias = "lingering_polls")]
     lingering_polls: bool,
 }
 

@@ -46,12 +46,16 @@ fn run() -> Result<()> {
 
 async fn serve(config: Config) -> Result<()> {
     let options = &config.options;
-    let stop = stop_signal()?;
+    let mut stop = std::pin::pin!(stop_signal()?);
     let broker = match &options.data_dir {
         Some(folder) => options.builder().open(folder)?,
         None => options.builder().build(),
     };
-    config.declare_queues(&broker).await?;
+    tokio::select! {
+        biased;
+        () = &mut stop => return Ok(()),
+        declared = config.declare_queues(&broker) => declared?,
+    }
     broker.set_faults(config.faults());
 
     let (host, port) = (options.host.as_str(), options.port);

@@ -42,7 +42,7 @@ pub(crate) struct Options {
     /// Require requests to be signed with one of these keys; prefer the variable or the file,
     /// since other users can see flags
     #[arg(long, value_name = "ID:SECRET", value_delimiter = ',', hide_env_values = true)]
-    #[arg(alias = "access-key", value_parser = AccessKeyParser)]
+    #[arg(value_parser = AccessKeyParser)]
     access_keys: Vec<(String, String)>,
 
     /// How queue URLs start [default: http:// and each request's Host]

@@ -147,7 +147,7 @@ async fn check_nothing_is_left(stage: &Stage) {
     let mut options = ReceiveOptions::new(10, Duration::ZERO);
     options.visibility_timeout = Some(secs(600));
     while let Some(letters) =
-        sqs.receive(&dead_letter_queue, options).await.ok().filter(|it| !it.is_empty())
+        sqs.receive(&dead_letter_queue, options.clone()).await.ok().filter(|it| !it.is_empty())
     {
         letters.iter().for_each(|letter| stage.ledger.dead_lettered(letter));
         let handles: Vec<_> = letters.into_iter().map(|letter| letter.receipt_handle).collect();
