@@ -37,7 +37,8 @@ impl BrokerTransport {
     }
 
     async fn perform<A: Action>(&self, request: A) -> Result<A::Output, TransportError> {
-        let result = Call::in_process(&self.engine).perform(request).await;
+        let call = Call { shows_digests: false, ..Call::in_process(&self.engine) };
+        let result = call.perform(request).await;
         result
             .inspect_err(|error| self.engine.stats.count_error(error))
             .map_err(|error| sort(&error))

@@ -54,6 +54,9 @@ enum Command {
 #[error("{0}")]
 struct UsageError(String);
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> ExitCode {
     let cli = Cli::parse();

@@ -108,11 +108,10 @@ impl Entry for Outbound {
         progress.sending = true;
         drop(progress);
 
-        let mut message = self.message.clone();
-        if let Some(expires_at) = self.expires_at {
-            envelope::set_timeout(&mut message, expires_at.duration_since(Instant::now()));
-        }
-        Some(message)
+        Some(match self.expires_at {
+            Some(at) => envelope::with_timeout(&self.message, at.duration_since(Instant::now())),
+            None => self.message.clone(),
+        })
     }
 
     fn finish(&mut self, result: Result<(), TransportError>, _attempt: u32) -> Next {

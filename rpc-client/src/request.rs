@@ -79,29 +79,32 @@ impl Request {
     ///
     /// `conclude` makes the result from the correlation id and the reply; `failure_in` tells a
     /// failure from a method's own error.
-    pub(crate) async fn perform<T, E: From<Failure>>(
+    #[expect(clippy::manual_async_fn, reason = "an async fn would hold the request twice")]
+    pub(crate) fn perform<T, E: From<Failure>>(
         self,
         conclude: impl FnOnce(&str, Reply) -> Result<T, E>,
         failure_in: fn(&E) -> Option<&Failure>,
-    ) -> Result<T, E> {
-        let started = Instant::now();
-        let id = self.client.0.link.entropy().id();
-        let span = tracing::info_span!(
-            "rpc.call",
-            otel.kind = "client",
-            rpc.method = &*self.method,
-            correlation_id = &*id,
-        );
-        let ending = self.exchange(&id, started, &span).instrument(span.clone()).await;
-        let result = ending.map_err(E::from).and_then(|reply| conclude(&id, reply));
+    ) -> impl Future<Output = Result<T, E>> {
+        async move {
+            let started = Instant::now();
+            let id = self.client.0.link.entropy().id();
+            let span = tracing::info_span!(
+                "rpc.call",
+                otel.kind = "client",
+                rpc.method = &*self.method,
+                correlation_id = &*id,
+            );
+            let ending = self.exchange(&id, started, &span).instrument(span.clone()).await;
+            let result = ending.map_err(E::from).and_then(|reply| conclude(&id, reply));
 
-        let outcome = match &result {
-            Ok(_) => "ok",
-            Err(error) => failure_in(error).map_or("error", |failure| failure.kind().label()),
-        };
-        metrics::counter!("sqs_rpc_client_calls_total", "outcome" => outcome).increment(1);
-        metrics::histogram!("sqs_rpc_client_call_seconds").record(started.elapsed());
-        result
+            let outcome = match &result {
+                Ok(_) => "ok",
+                Err(error) => failure_in(error).map_or("error", |failure| failure.kind().label()),
+            };
+            metrics::counter!("sqs_rpc_client_calls_total", "outcome" => outcome).increment(1);
+            metrics::histogram!("sqs_rpc_client_call_seconds").record(started.elapsed());
+            result
+        }
     }
 
     async fn exchange(

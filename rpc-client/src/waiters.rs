@@ -30,7 +30,7 @@ pub(crate) enum Routed {
 /// Waiters by correlation id or virtual queue name. Each holds a permit, which bounds the table.
 #[derive(Debug, Default)]
 pub(crate) struct Waiters {
-    table: DashMap<Arc<str>, Waiter>,
+    table: DashMap<Arc<str>, Waiter, foldhash::fast::RandomState>,
     orphans: AtomicU64,
     orphan_log: LogLimit,
 }

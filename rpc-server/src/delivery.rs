@@ -8,6 +8,7 @@ use sqs_rpc_core::internal::envelope::{self, Attribute, Reply, Status};
 use sqs_rpc_core::internal::limits::{MAX_MESSAGE_BYTES, message_size};
 use sqs_rpc_core::internal::{is_transient, trace};
 use sqs_rpc_core::{OutgoingMessage, ReceivedMessage, TransportError, TransportErrorKind};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, Span};
@@ -39,9 +40,17 @@ impl Delivery {
         Self { server, message: Arc::new(message), deadline }
     }
 
-    pub(crate) async fn serve(self, mut lease: Lease) {
-        let outcome = self.outcome(&mut lease).instrument(self.span()).await;
-        lease.settle(outcome);
+    #[expect(clippy::manual_async_fn, reason = "an async fn would hold its arguments twice")]
+    pub(crate) fn serve(
+        self,
+        mut lease: Lease,
+        slot: OwnedSemaphorePermit,
+    ) -> impl Future<Output = ()> {
+        async move {
+            let outcome = self.outcome(&mut lease).instrument(self.span()).await;
+            lease.settle(outcome);
+            drop(slot);
+        }
     }
 
     fn span(&self) -> Span {
@@ -75,7 +84,7 @@ impl Delivery {
                 claim.end(outcome);
                 outcome
             }
-            Sighting::Running(original) => match lease.hold(original).await {
+            Sighting::Running(original) => match lease.hold(pin!(original)).await {
                 Some(Ok(outcome)) => outcome.for_duplicate(),
                 _ => Outcome::Interrupted,
             },
@@ -91,7 +100,7 @@ impl Delivery {
         if self.is_expired() {
             return Outcome::Expired;
         }
-        let Answer { reply, retryable } = match lease.hold(self.run()).await {
+        let Answer { reply, retryable } = match lease.hold(pin!(self.run())).await {
             Some(Ok(answer)) => answer,
             Some(Err(outcome)) => return outcome,
             None => {
@@ -121,25 +130,25 @@ impl Delivery {
 
     /// Runs the handler, unless the deadline or the end of the grace period cuts it short.
     async fn run(&self) -> Result<Answer, Outcome> {
-        let Shared { router, settings, grace_over, .. } = &*self.server;
         let context = match self.context() {
             Ok(context) => context,
             Err(fault) => return Ok(Answer::failure(Status::BadRequest, fault)),
         };
-        let cancel_at = self.deadline().filter(|_| settings.cancel_at_deadline);
-        let cut_short = async {
-            tokio::select! {
-                biased;
-                Some(()) = async { sleep_until(cancel_at?).await; Some(()) } => Outcome::Expired,
-                () = grace_over.cancelled() => Outcome::Interrupted,
-            }
-        };
-        // The handler comes first, so one that is ready at once never touches a timer. It may use up
+        // The handler comes first, so one that is ready at once never makes a timer. It may use up
         // the task's budget, which must not keep the timer from firing.
         tokio::select! {
             biased;
-            answer = router.answer(context) => Ok(answer),
-            outcome = unconstrained(cut_short) => Err(outcome),
+            answer = self.server.router.answer(context) => Ok(answer),
+            outcome = async { Box::pin(unconstrained(self.cut_short())).await } => Err(outcome),
+        }
+    }
+
+    async fn cut_short(&self) -> Outcome {
+        let cancel_at = self.deadline().filter(|_| self.server.settings.cancel_at_deadline);
+        tokio::select! {
+            biased;
+            Some(()) = async { sleep_until(cancel_at?).await; Some(()) } => Outcome::Expired,
+            () = self.server.grace_over.cancelled() => Outcome::Interrupted,
         }
     }
 
@@ -156,7 +165,7 @@ impl Delivery {
     // Reply before deleting: a crash in between repeats the request instead of losing it.
     async fn reply(&self, address: &Arc<str>, reply: Reply, lease: &mut Lease) -> Outcome {
         let mut sending = pin!(self.send(address, reply));
-        let sent = match lease.hold(&mut sending).await {
+        let sent = match lease.hold(sending.as_mut()).await {
             Some(sent) => sent,
             // The work is done, so its reply is worth sending even without the lease.
             None => sending.await,

@@ -23,7 +23,8 @@ pub(crate) struct Duplicates {
 
 #[derive(Debug, Default)]
 struct Table {
-    requests: HashMap<Key, State>,
+    /// The keys are hashes that no sender can steer, so a fast hasher is safe.
+    requests: HashMap<Key, State, foldhash::fast::RandomState>,
     /// The keys of ended requests, oldest first.
     ended: VecDeque<Key>,
 }

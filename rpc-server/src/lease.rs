@@ -1,5 +1,6 @@
 //! Keeps a request hidden from other servers while this one works on it.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,8 +45,8 @@ impl Lease {
         Self { server, receipt_handle, receive_count, received_at, expires_at, outcome }
     }
 
-    /// Runs `work` while renewing the lease. Gives `None`, dropping `work`, if the lease runs out.
-    pub(crate) async fn hold<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+    /// Runs `work` while renewing the lease. Gives `None` if the lease runs out.
+    pub(crate) async fn hold<T>(&mut self, work: Pin<&mut impl Future<Output = T>>) -> Option<T> {
         tokio::select! {
             biased;
             output = work => Some(output),
@@ -62,8 +63,7 @@ impl Lease {
             let until_cap = Duration::from_secs(cap.duration_since(Instant::now()).as_secs());
             let term = settings.visibility_timeout.min(until_cap);
             // Boxed, so that the many requests that never renew do not carry its state.
-            let renewal = Box::pin(self.renew(term));
-            match timeout_at(self.expires_at, renewal).await {
+            match Box::pin(timeout_at(self.expires_at, self.renew(term))).await {
                 Ok(Some(renewed_at)) => self.expires_at = renewed_at + term,
                 Ok(None) | Err(_) => break,
             }

@@ -138,10 +138,7 @@ impl Server {
             // A message beyond those asked for has no slot; dropping its lease releases it.
             let Some(slot) = received.slots.split(1) else { continue };
             let delivery = Delivery::new(self.0.clone(), message, received.at);
-            requests.spawn(async move {
-                delivery.serve(lease).await;
-                drop(slot);
-            });
+            requests.spawn(delivery.serve(lease, slot));
         }
     }
 

@@ -40,7 +40,8 @@ def rustack(port: int) -> Launch:
         )
 
     binary = cached("rustack-0.12.0", [], build) / "bin" / "rustack"
-    return Launch([binary], {"GATEWAY_LISTEN": f"127.0.0.1:{port}", "LOG_LEVEL": "error"})
+    env = {"GATEWAY_LISTEN": f"127.0.0.1:{port}", "RUSTACK_CONFIG": str(HERE / "rustack.yaml")}
+    return Launch([binary], env | {"LOG_LEVEL": "error"})
 
 
 def elasticmq(port: int) -> Launch:

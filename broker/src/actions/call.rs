@@ -21,11 +21,14 @@ pub(crate) struct Call<'a> {
     pub(crate) trace_header: Option<&'a str>,
     /// Ends long polls early, when the listener closes.
     pub(crate) closing: Option<&'a CancellationToken>,
+    /// False for a `Transport`, whose results have no place for them.
+    pub(crate) shows_digests: bool,
 }
 
 impl<'a> Call<'a> {
     pub(crate) fn in_process(engine: &'a Arc<Engine>) -> Self {
-        Self { engine, origin: engine.default_origin(), trace_header: None, closing: None }
+        let origin = engine.default_origin();
+        Self { engine, origin, trace_header: None, closing: None, shows_digests: true }
     }
 
     pub(crate) async fn perform<A: Action>(&self, request: A) -> Result<A::Output> {

@@ -176,7 +176,7 @@ impl SendMessage {
         };
 
         let (attributes, attributes_digest) =
-            message_attributes::check(pairs(self.message_attributes))?;
+            message_attributes::check(pairs(self.message_attributes), call.shows_digests)?;
         let (trace_header, system_digest) =
             message_attributes::check_system(pairs(self.message_system_attributes))?.unzip();
         let trace_header = trace_header.or_else(|| call.trace_header.map(Arc::from));

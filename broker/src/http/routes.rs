@@ -65,6 +65,7 @@ impl Site {
             trace_header: header(head, &TRACE_ID)
                 .filter(|it| (1..=MAX_TRACE_BYTES).contains(&it.len())),
             closing: Some(closing),
+            shows_digests: true,
         };
         match head.uri.path() {
             "/health" => Ok(self.health().await),

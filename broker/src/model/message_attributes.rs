@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::error::{Code, Error, Result};
+use crate::model::name::is_identifier;
 use crate::model::number::{self, NumberFault};
 use crate::model::text::{self, Text};
 
@@ -76,9 +77,10 @@ impl Value {
 }
 
 /// Checks a message's attributes. Gives them sorted by name with numbers normalised, and the
-/// digest of the values as they were sent.
+/// digest of the values as they were sent if that is wanted.
 pub(crate) fn check(
     sent: Vec<(Arc<str>, SentValue)>,
+    wants_digest: bool,
 ) -> Result<(Vec<MessageAttribute>, Option<Digest>)> {
     if sent.len() > MAX_ATTRIBUTES {
         return Err(Error::invalid(format!(
@@ -95,7 +97,7 @@ pub(crate) fn check(
     if let Some(pair) = attributes.windows(2).find(|pair| pair[0].name == pair[1].name) {
         return Err(repeated_name(&pair[0].name));
     }
-    let digest_as_sent = digest(&attributes);
+    let digest_as_sent = wants_digest.then(|| digest(&attributes)).flatten();
     attributes.iter_mut().try_for_each(normalise_number)?;
     Ok((attributes, digest_as_sent))
 }
@@ -129,6 +131,10 @@ pub(crate) fn check_system(sent: Vec<(Arc<str>, SentValue)>) -> Result<Option<(A
 }
 
 fn check_name(name: &str) -> Result<()> {
+    // Nearly every name is of this plainer kind, which breaks none of the rules below.
+    if is_identifier(name) {
+        return Ok(());
+    }
     let refuse = |rule: &str| Err(Error::invalid(format!("Message (user) attribute name {rule}.")));
     let starts_with = |prefix: &str| {
         name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))

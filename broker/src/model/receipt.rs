@@ -3,7 +3,6 @@
 
 use std::fmt;
 
-use base64::display::Base64Display;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
@@ -57,7 +56,9 @@ impl fmt::Display for Receipt {
         unwritten.put_u32(self.receive_count);
         unwritten.put_u32(self.time_mark);
         checksum.copy_from_slice(&crc32fast::hash(fields).to_be_bytes());
-        Base64Display::new(&bytes, &BASE64_STANDARD).fmt(f)
+        let mut text = [0; HANDLE_BYTES.div_ceil(3) * 4];
+        BASE64_STANDARD.encode_slice(bytes, &mut text).map_err(|_| fmt::Error)?;
+        f.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
     }
 }
 

@@ -41,7 +41,7 @@ impl<'a> QueuePath<'a> {
         let (host, path) = rest.split_once('/')?;
         let (account, name) = path.split_once('/')?;
         let plain = !host.is_empty()
-            && !host.contains(['?', '#', '\\'])
+            && !host.bytes().any(|byte| matches!(byte, b'?' | b'#' | b'\\'))
             && account.bytes().all(|byte| byte.is_ascii_alphanumeric());
         (plain && is_queue_name(name)).then_some(Self { account: Some(account), name })
     }

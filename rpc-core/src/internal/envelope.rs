@@ -13,7 +13,7 @@ use crate::{Metadata, OutgoingMessage, ReceivedMessage, to_json};
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 /// How the names of reply queues start, unless the user chooses otherwise.
 pub const REPLY_QUEUE_PREFIX: &str = "rpc-reply-";
-/// The most that [`set_timeout`] adds to a message.
+/// The most that [`with_timeout`] adds to a message.
 pub const TIMEOUT_BYTES: usize =
     attribute_size(Attribute::TimeoutMs.name(), MAX_RETENTION.as_millis().ilog10() as usize + 1);
 
@@ -67,10 +67,19 @@ impl Attribute {
     }
 }
 
-/// Writes `TimeoutMs`, rounding up so that a server never gives up before its caller.
-pub fn set_timeout(message: &mut OutgoingMessage, left: Duration) {
+/// A copy of `message` with `TimeoutMs`, rounded up so that a server never gives up before its caller.
+pub fn with_timeout(message: &OutgoingMessage, left: Duration) -> OutgoingMessage {
+    let mut attributes = Vec::with_capacity(message.attributes.len() + 1);
+    attributes.extend_from_slice(&message.attributes);
+    let mut copy = OutgoingMessage {
+        body: message.body.clone(),
+        attributes,
+        group_id: message.group_id.clone(),
+        deduplication_id: message.deduplication_id.clone(),
+    };
     let millis = left.min(MAX_RETENTION).as_nanos().div_ceil(1_000_000);
-    Attribute::TimeoutMs.set(message, millis.to_string());
+    Attribute::TimeoutMs.set(&mut copy, itoa::Buffer::new().format(millis));
+    copy
 }
 
 /// Reads `TimeoutMs`. One that is zero or negative has run out.
@@ -244,8 +253,7 @@ mod tests {
         ) {
             let mut message = Reply::failure(Status::BadRequest, &explanation).into_message(None);
             Attribute::Metadata.set(&mut message, to_json(&headers).unwrap());
-            set_timeout(&mut message, Duration::from_millis(millis));
-            let message = delivered(message);
+            let message = delivered(with_timeout(&message, Duration::from_millis(millis)));
 
             let mut texts = message.attributes.iter().map(|(_, value)| value).chain([&message.body]);
             prop_assert!(texts.all(|text| check_text(text).is_ok()));

@@ -14,6 +14,10 @@ use serde::Serialize;
 use tokio::runtime::Builder;
 use tokio::task::JoinSet;
 
+/// Every subject gets it, NATS's client and the textbook pair included.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 enum Work {
     /// Send, receive and delete, over and over

@@ -14,6 +14,9 @@ use tracing_subscriber::EnvFilter;
 use crate::config::Config;
 use crate::options::{Options, Task};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into()))
