@@ -1,5 +1,6 @@
 //! The few SQS operations that RPC needs.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -83,7 +84,7 @@ pub struct OutgoingMessage {
     /// The text of the message.
     pub body: Arc<str>,
     /// Message attributes of the type `String`, as name and value.
-    pub attributes: Vec<(Arc<str>, Arc<str>)>,
+    pub attributes: Vec<(Cow<'static, str>, Arc<str>)>,
     /// The FIFO group, or on a standard queue the tenant.
     pub group_id: Option<String>,
     /// The deduplication id, on a FIFO queue.
@@ -108,7 +109,7 @@ pub struct ReceivedMessage {
     /// The text of the message.
     pub body: Arc<str>,
     /// Message attributes of the types `String` and `Number`, as name and value.
-    pub attributes: Vec<(Arc<str>, Arc<str>)>,
+    pub attributes: Vec<(Cow<'static, str>, Arc<str>)>,
     /// The FIFO group or tenant.
     pub group_id: Option<String>,
     /// Deliveries so far, this one included.

@@ -111,6 +111,7 @@ impl Poll {
             if !deliveries.is_empty() || self.wait.is_zero() {
                 return Ok(deliveries);
             }
+            self.queue.note_parked_poll();
             tokio::select! {
                 biased;
                 () = worth_a_try => {

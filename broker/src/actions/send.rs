@@ -13,7 +13,7 @@ use super::received::Hex;
 use super::{Action, Call, Named, in_range};
 use crate::engine::LiveQueue;
 use crate::error::{Code, Error, Result, required};
-use crate::model::message_attributes::{self, Digest, SentValue};
+use crate::model::message_attributes::{self, Digest, Name, SentValue};
 use crate::model::name::check_token;
 use crate::model::quota::{MAX_DELAY_SECONDS, MAX_MESSAGE_BYTES, seconds};
 use crate::model::receipt::QueueId;
@@ -28,8 +28,8 @@ pub(crate) struct SendMessage {
     pub(crate) id: Option<String>,
     pub(crate) message_body: Option<Text>,
     pub(crate) delay_seconds: Option<i64>,
-    pub(crate) message_attributes: Option<Pairs<Arc<str>, SentValue>>,
-    pub(crate) message_system_attributes: Option<Pairs<Arc<str>, SentValue>>,
+    pub(crate) message_attributes: Option<Pairs<Name, SentValue>>,
+    pub(crate) message_system_attributes: Option<Pairs<Name, SentValue>>,
     pub(crate) message_group_id: Option<Arc<str>>,
     pub(crate) message_deduplication_id: Option<Arc<str>>,
 }
@@ -50,6 +50,7 @@ impl Action for SendMessage {
         call.engine.admit(content.footprint())?;
         let accepted =
             call.engine.with(&queue, |queue, now| queue.send(content, placement, now))?;
+        queue.let_woken_poll_answer().await;
         Ok(Sent { accepted, digests, numbered_by: rules.fifo.then_some(queue.id) })
     }
 }
@@ -95,6 +96,7 @@ impl Action for SendMessageBatch {
             };
             checked.into_iter().map(send).collect()
         })?;
+        queue.let_woken_poll_answer().await;
         Ok(BatchOutput { ids, results })
     }
 }

@@ -1,6 +1,7 @@
 //! A queue behind its lock, with the polls that wait on it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -21,6 +22,8 @@ pub(crate) struct LiveQueue {
     /// Empty once the queue is deleted.
     state: Mutex<Option<State>>,
     available: Notify,
+    /// Whether a poll has parked since the last send.
+    is_awaited: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -39,6 +42,7 @@ impl LiveQueue {
             id: *id,
             state: Mutex::new(Some(State { queue, alarm: None, counted: 0 })),
             available: Notify::new(),
+            is_awaited: AtomicBool::new(false),
         })
     }
 
@@ -49,6 +53,17 @@ impl LiveQueue {
     /// Resolves when a receive is worth another try. Make it before the try that finds nothing.
     pub(crate) fn worth_a_try(&self) -> Notified<'_> {
         self.available.notified()
+    }
+
+    pub(crate) fn note_parked_poll(&self) {
+        self.is_awaited.store(true, Ordering::Relaxed);
+    }
+
+    /// A message matters more than its acknowledgement, so a send gives way to the poll that it woke.
+    pub(crate) async fn let_woken_poll_answer(&self) {
+        if self.is_awaited.swap(false, Ordering::Relaxed) {
+            tokio::task::yield_now().await;
+        }
     }
 
     /// Wakes one poll. Its own receive wakes the next, for as long as there are messages.

@@ -19,6 +19,9 @@ pub(crate) const TRACE_HEADER: &str = "AWSTraceHeader";
 
 pub(crate) type Digest = [u8; 16];
 
+/// RPC's own names arrive in process as constants, which cores can share with no count to fight over.
+pub(crate) type Name = Cow<'static, str>;
+
 /// An attribute's value as a client sent it.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -56,7 +59,7 @@ impl SentValue {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct MessageAttribute {
-    pub(crate) name: Arc<str>,
+    pub(crate) name: Name,
     pub(crate) data_type: Cow<'static, str>,
     pub(crate) value: Value,
 }
@@ -79,7 +82,7 @@ impl Value {
 /// Checks a message's attributes. Gives them sorted by name with numbers normalised, and the
 /// digest of the values as they were sent if that is wanted.
 pub(crate) fn check(
-    sent: Vec<(Arc<str>, SentValue)>,
+    sent: Vec<(Name, SentValue)>,
     wants_digest: bool,
 ) -> Result<(Vec<MessageAttribute>, Option<Digest>)> {
     if sent.len() > MAX_ATTRIBUTES {
@@ -107,7 +110,7 @@ pub(crate) fn repeated_name(name: &str) -> Error {
 }
 
 /// Checks a message's system attributes. Gives the trace header with its digest, if it is there.
-pub(crate) fn check_system(sent: Vec<(Arc<str>, SentValue)>) -> Result<Option<(Arc<str>, Digest)>> {
+pub(crate) fn check_system(sent: Vec<(Name, SentValue)>) -> Result<Option<(Arc<str>, Digest)>> {
     let mut trace_header = None;
     for (name, value) in sent {
         if &*name != TRACE_HEADER {
@@ -161,7 +164,7 @@ fn check_name(name: &str) -> Result<()> {
     }
 }
 
-fn check_value(name: Arc<str>, sent: SentValue) -> Result<MessageAttribute> {
+fn check_value(name: Name, sent: SentValue) -> Result<MessageAttribute> {
     let refuse =
         |rule: String| Error::invalid(format!("Message (user) attribute '{name}' {rule}."));
     let mut lists = [&sent.string_list_values, &sent.binary_list_values].into_iter().flatten();

@@ -1,6 +1,6 @@
 //! How requests and replies are written into SQS messages.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -62,8 +62,7 @@ impl Attribute {
 
     /// Adds this attribute to `message`.
     pub fn set(self, message: &mut OutgoingMessage, value: impl Into<Arc<str>>) {
-        static SHARED: LazyLock<[Arc<str>; 8]> = LazyLock::new(|| Attribute::NAMES.map(Arc::from));
-        message.attributes.push((SHARED[self as usize].clone(), value.into()));
+        message.attributes.push((self.name().into(), value.into()));
     }
 }
 
@@ -214,7 +213,7 @@ mod tests {
     use super::*;
     use crate::internal::limits::check_text;
 
-    fn with(name: &str, value: &str) -> ReceivedMessage {
+    fn with(name: &'static str, value: &str) -> ReceivedMessage {
         ReceivedMessage { attributes: vec![(name.into(), value.into())], ..Default::default() }
     }
 

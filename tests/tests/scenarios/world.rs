@@ -141,7 +141,7 @@ impl World {
     /// Sends a message as a peer in another language would.
     pub(crate) async fn post(&self, queue: &str, body: &str, attributes: &[(&str, &str)]) {
         let mut message = OutgoingMessage::new(body);
-        message.attributes.extend(attributes.iter().map(|&(n, v)| (n.into(), v.into())));
+        message.attributes.extend(attributes.iter().map(|&(n, v)| (n.to_owned().into(), v.into())));
         self.transport.send(queue, &[message]).await.unwrap().remove(0).unwrap();
     }
 }

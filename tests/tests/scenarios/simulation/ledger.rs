@@ -1,5 +1,6 @@
 //! What really happened to each request, and the promises that it is held to.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -73,7 +74,7 @@ fn task_id(message: &ReceivedMessage) -> usize {
     serde_json::from_str::<Task>(&message.body).unwrap().id
 }
 
-fn correlation_id(attributes: &[(Arc<str>, Arc<str>)]) -> Arc<str> {
+fn correlation_id(attributes: &[(Cow<'static, str>, Arc<str>)]) -> Arc<str> {
     attributes.iter().find(|(name, _)| &**name == "CorrelationId").unwrap().1.clone()
 }
 
