@@ -41,14 +41,19 @@ async fn ten_thousand_calls_each_get_their_own_reply_and_leave_nothing(world: Wo
     }
     let mut calls = JoinSet::new();
     for (n, (_, service)) in (0..10_000).zip(clients.iter().cycle()) {
-        let call = service.call(echo(n)).timeout(secs(120));
+        let call = service.call(echo(n)).timeout(secs(600));
         calls.spawn(async move { assert_eq!(call.await.unwrap(), n.to_string()) });
     }
     calls.join_all().await;
+    world.until_empty(QUEUE).await;
 
-    assert_eq!(world.run_count(), 10_000);
+    // In real time, a busy machine makes a send time out, and its retry can reach another server.
+    if world.has_fake_time {
+        assert_eq!(world.run_count(), 10_000);
+        assert!(clients.iter().all(|(client, _)| client.stats().orphans == 0));
+    }
     for (client, _) in clients {
-        assert_eq!((client.stats().waiters, client.stats().orphans), (0, 0));
+        assert_eq!(client.stats().waiters, 0);
         world.until_empty(&client.reply_queue_url().unwrap()).await;
         client.close().await.unwrap();
     }

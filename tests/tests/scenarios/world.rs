@@ -67,6 +67,7 @@ pub(crate) async fn work(job: Job, _: Context) -> Result<String, Trouble> {
 pub(crate) struct World {
     pub(crate) broker: Broker,
     transport: Arc<dyn Transport>,
+    pub(crate) has_fake_time: bool,
     /// The context of every handler that started, in order.
     pub(crate) runs: Arc<Mutex<Vec<Context>>>,
 }
@@ -80,14 +81,15 @@ pub(crate) struct Serving {
 impl World {
     pub(crate) fn in_process() -> Self {
         let broker = Broker::builder().clock(Clock::tokio()).seed(7).build();
-        Self { transport: Arc::new(broker.transport()), broker, runs: Arc::default() }
+        let transport = Arc::new(broker.transport());
+        Self { broker, transport, has_fake_time: true, runs: Arc::default() }
     }
 
     pub(crate) async fn over_http() -> (Self, Listener) {
         let broker = Broker::new();
         let listener = broker.listen("127.0.0.1:0").await.unwrap();
         let transport = Arc::new(sdk_transport(listener.url()));
-        (Self { broker, transport, runs: Arc::default() }, listener)
+        (Self { broker, transport, has_fake_time: false, runs: Arc::default() }, listener)
     }
 
     /// A way to the broker with faults of its own.
