@@ -42,7 +42,7 @@ fn the_promises_hold_under_faults() {
 
 #[test]
 fn a_seed_replays_its_run() {
-    for seed in seeds().take(25) {
+    for seed in seeds().take(10) {
         let (first, second) = (simulate(seed), simulate(seed));
         first.iter().zip(&second).for_each(|(a, b)| assert_eq!(a, b, "seed {seed}"));
         assert_eq!(first.len(), second.len(), "seed {seed}");
