@@ -14,18 +14,16 @@ use aws_sdk_sqs::config::Credentials;
 use sqs_rpc_client::SqsTransport;
 use url::{Host, Url};
 
+use crate::UsageError;
+
 pub(crate) fn parse_endpoint(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| "expected a URL that starts with http:// or https://".to_owned())
 }
 
 pub(crate) async fn transport(endpoint: Option<Url>) -> anyhow::Result<SqsTransport> {
-    let from_env = |name| parse_endpoint(&env::var(name).ok()?).ok();
     let mut loader = aws_config::defaults(BehaviorVersion::latest());
-    let effective = endpoint
-        .clone()
-        .or_else(|| from_env("AWS_ENDPOINT_URL_SQS"))
-        .or_else(|| from_env("AWS_ENDPOINT_URL"));
+    let effective = endpoint.clone().map(Ok).or_else(endpoint_from_env).transpose()?;
     if effective.is_some_and(|url| is_loopback(&url)) {
         loader = for_local_broker(loader);
     }
@@ -39,6 +37,13 @@ pub(crate) async fn transport(endpoint: Option<Url>) -> anyhow::Result<SqsTransp
         config = config.endpoint_url(endpoint.as_str().trim_end_matches('/'));
     }
     Ok(SqsTransport::new(aws_sdk_sqs::Client::from_conf(config.build())))
+}
+
+fn endpoint_from_env() -> Option<Result<Url, UsageError>> {
+    ["AWS_ENDPOINT_URL_SQS", "AWS_ENDPOINT_URL"].into_iter().find_map(|name| {
+        let text = env::var(name).ok().filter(|text| !text.is_empty())?;
+        Some(parse_endpoint(&text).map_err(|problem| UsageError(format!("{name}: {problem}"))))
+    })
 }
 
 fn is_loopback(url: &Url) -> bool {

@@ -34,22 +34,7 @@ impl Setup {
     }
 
     fn spawn(&self, args: &[&str]) -> Child {
-        Command::new(env!("CARGO_BIN_EXE_sqs-rpc"))
-            .args(args)
-            .args(["--endpoint-url", self.listener.url()])
-            .env_clear()
-            .envs([
-                ("AWS_ACCESS_KEY_ID", "test"),
-                ("AWS_SECRET_ACCESS_KEY", "test"),
-                ("AWS_REGION", "us-east-1"),
-                ("AWS_EC2_METADATA_DISABLED", "true"),
-            ])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()
-            .unwrap()
+        command(args).args(["--endpoint-url", self.listener.url()]).spawn().unwrap()
     }
 
     async fn run(&self, args: &[&str]) -> Finished {
@@ -85,6 +70,24 @@ impl Setup {
         };
         timeout(PATIENCE, polling).await.unwrap();
     }
+}
+
+fn command(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_sqs-rpc"));
+    command
+        .args(args)
+        .env_clear()
+        .envs([
+            ("AWS_ACCESS_KEY_ID", "test"),
+            ("AWS_SECRET_ACCESS_KEY", "test"),
+            ("AWS_REGION", "us-east-1"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+        ])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true);
+    command
 }
 
 async fn finish(child: Child) -> Finished {
@@ -138,6 +141,21 @@ async fn the_exit_code_tells_the_kinds_of_failure_apart() {
         assert!(call.stderr.lines().count() <= 1, "{args:?}: {}", call.stderr);
     }
     assert_eq!(setup.reply_queues().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_wrong_endpoint_is_told_with_what_to_do() {
+    let setup = Setup::new().await;
+    let url = setup.listener.url();
+    for (endpoint, code, advice) in [
+        (url.replace("http://", ""), 2, "AWS_ENDPOINT_URL: expected a URL that starts with"),
+        (url.replace("http://", "https://"), 3, "check that the endpoint is right"),
+        (format!("{url}/console/"), 3, "check that the endpoint is SQS"),
+    ] {
+        let call = command(&["call", "demo", "echo"]).env("AWS_ENDPOINT_URL", endpoint).spawn();
+        let call = finish(call.unwrap()).await;
+        assert!(call.code == Some(code) && call.stderr.contains(advice), "{}", call.stderr);
+    }
 }
 
 #[tokio::test]

@@ -162,8 +162,11 @@ impl Request {
             biased;
             ending = send_and_wait => ending,
             () = time_up => {
-                let doing = if self.awaits_reply() { "without a reply" } else { "trying to send" };
-                let mut failure = timed_out(doing);
+                let mut failure = timed_out(if self.awaits_reply() {
+                    "without a reply; check that a server is running, or allow more time"
+                } else {
+                    "trying to send"
+                });
                 failure.cause = self.client.health().error().cloned();
                 exchange.end(Err(failure));
                 exchange.ending().await

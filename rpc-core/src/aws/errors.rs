@@ -23,12 +23,17 @@ pub(super) fn sort<E: ProvideErrorMetadata + Error + 'static>(
     };
     // The SDK's own text is only "dispatch failure"; the reason is further down.
     let reasons: Vec<_> = causes(&error).map(ToString::to_string).collect();
-    TransportError::new(kind, reasons.join(": "))
+    let advice = match &error {
+        _ if causes(&error).any(|cause| cause.is::<CredentialsError>()) => "; set AWS credentials",
+        SdkError::DispatchFailure(_) => "; check that the endpoint is right and running",
+        _ => "",
+    };
+    TransportError::new(kind, reasons.join(": ") + advice)
 }
 
 fn sort_answer(status: u16, error: &impl ProvideErrorMetadata) -> TransportError {
     let code = error.code().map_or_else(|| format!("HTTP {status}"), str::to_owned);
-    let message = error.message().unwrap_or("the endpoint gave no reason");
+    let message = error.message().unwrap_or("no reason given; check that the endpoint is SQS");
     // The next attempt is signed afresh, with refreshed credentials.
     let stale = matches!(&*code, "ExpiredToken" | "ExpiredTokenException" | "RequestExpired");
     if stale || matches!(status, 408 | 429) {

@@ -95,6 +95,7 @@ async fn an_unreachable_endpoint_fails_start_up_within_seconds() {
         let SetupError::Sqs { cause, .. } = &error else { panic!("{error}") };
         assert_eq!(cause.kind(), TransportErrorKind::Unavailable);
         assert!(error.to_string().contains("refused"), "{error}");
+        assert!(error.to_string().contains("check that the endpoint"), "{error}");
     }
 }
 
