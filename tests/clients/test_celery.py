@@ -14,7 +14,8 @@ pytestmark = pytest.mark.celery
 def test_worker_runs_and_acknowledges_tasks(broker, queue):
     python = install.venv("celery")
     env = {"PYTHONPATH": str(install.HERE / "python"), "TASK_QUEUE": queue}
-    worker = [python, "-m", "celery", "--app=celery_app", "--quiet", "worker", "--concurrency=2"]
+    # With two processes, an attempt's RETRY state can overwrite the result of the next attempt.
+    worker = [python, "-m", "celery", "--app=celery_app", "--quiet", "worker", "--concurrency=1"]
     sqs = broker.client()
 
     with broker.spawn(worker, env=env):
