@@ -63,8 +63,9 @@ impl Broker {
         self.node.faults.set(faults);
     }
 
-    /// Resolves if a write to the data folder fails, as on a full disk. From then on the broker
-    /// answers every request with status 500: drop it, mend the cause and open the folder again.
+    /// Resolves if a write to the data folder fails, or its files are removed, replaced or cut
+    /// short. From then on the broker answers every request with status 500: drop it, mend the cause
+    /// and open the folder again.
     #[cfg(feature = "storage")]
     pub async fn storage_failure(&self) -> StorageError {
         match &self.storage {

@@ -65,7 +65,8 @@ impl Limits {
         Self { max_buffered_bytes: bytes, ..self }
     }
 
-    /// The open connections of each listener; 20,000 by default.
+    /// The open connections of each listener; 20,000 by default. The process must be allowed that
+    /// many open files, and 128 more for refusing others.
     pub fn max_connections(self, connections: usize) -> Self {
         Self { max_connections: connections, ..self }
     }
@@ -111,6 +112,10 @@ pub(crate) struct Budget {
 impl Budget {
     pub(crate) fn new(name: &'static str, limit: usize) -> Self {
         Self { name, limit, used: AtomicUsize::new(0) }
+    }
+
+    pub(crate) fn limit(&self) -> usize {
+        self.limit
     }
 
     pub(crate) fn used(&self) -> usize {

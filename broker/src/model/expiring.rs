@@ -42,19 +42,23 @@ impl<K: Clone + Eq + Hash, V> Expiring<K, V> {
         self.line.front().map(|&(expires_at, _)| expires_at)
     }
 
-    /// Forgets what is due, and says whether anything was.
-    pub(crate) fn expire(&mut self, now: Timestamp) -> bool {
-        let before = self.line.len();
-        while let Some((_, key)) = self.line.pop_front_if(|(expires_at, _)| *expires_at <= now) {
-            if self.entries.get(&key).is_some_and(|&(expires_at, _)| expires_at <= now) {
-                self.entries.remove(&key);
-            }
+    /// Forgets all that is due.
+    pub(crate) fn expire(&mut self, now: Timestamp) {
+        while self.expire_one(now) {}
+    }
+
+    /// Frees the first place if it is due, and says whether it was.
+    pub(crate) fn expire_one(&mut self, now: Timestamp) -> bool {
+        let Some((_, key)) = self.line.pop_front_if(|(expires_at, _)| *expires_at <= now) else {
+            return false;
+        };
+        if self.entries.get(&key).is_some_and(|&(expires_at, _)| expires_at <= now) {
+            self.entries.remove(&key);
         }
-        let expired = self.line.len() < before;
-        if expired && shrink_if_sparse(&mut self.entries) {
+        if shrink_if_sparse(&mut self.entries) {
             self.line.shrink_to_fit();
         }
-        expired
+        true
     }
 }
 

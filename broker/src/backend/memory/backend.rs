@@ -6,11 +6,12 @@ use async_trait::async_trait;
 use fastrand::Rng;
 use uuid::Uuid;
 
-use super::alarms::Alarms;
 use super::catalog::Catalog;
+use super::holes::Holes;
 use super::journal::Journal;
-use super::live_queue::Resources;
 use super::long_poll;
+use super::queue::Queue;
+use super::resources::Resources;
 #[cfg(feature = "storage")]
 use super::store::{StorageError, StorageWatch, Store};
 use super::timer::Timer;
@@ -63,13 +64,13 @@ impl MemoryBackend {
         let resources = Arc::new(Resources {
             clock: options.clock.clone(),
             memory: Budget::new("max-stored-bytes", options.limits.max_stored_bytes),
-            alarms: Alarms::new(),
+            holes: Holes::default(),
             journal,
         });
         let catalog = Arc::new(Catalog::new(options, resources.clone(), ids));
         let transfers = Arc::new(Transfers::new(catalog.clone(), resources.clone()));
         Self {
-            timer: Timer::new(resources.clone(), transfers.clone()),
+            timer: Timer::new(resources.clone(), catalog.clone(), transfers.clone()),
             resources,
             catalog,
             transfers,
@@ -130,31 +131,40 @@ impl Backend for MemoryBackend {
     }
 
     async fn redefine(&self, queue: &Definition, edit: Edit<'_>) -> Result<()> {
-        self.catalog.get(queue)?.with(|queue, now| {
+        let live = self.catalog.get(queue)?;
+        let redefine = |queue: &mut Queue, now| {
             let mut definition = Definition::clone(queue.definition());
             edit(&mut definition, now)?;
             if let growth @ 1.. =
                 definition.footprint().saturating_sub(queue.definition().footprint())
             {
-                self.resources.memory.check_room(growth)?;
+                self.resources.check_room(growth)?;
             }
             queue.redefine(definition, now);
             Ok(())
-        })?
+        };
+        live.when_current(redefine).await??;
+        // What the change means for the messages is part of what the answer vouches for.
+        let _done_or_deleted = live.when_current(|_, _| ()).await;
+        Ok(())
     }
 
     async fn delete(&self, queue: &Definition) -> Result<()> {
-        self.catalog.delete(&self.catalog.get(queue)?)
+        let deleted = self.catalog.delete(&self.catalog.get(queue)?)?;
+        let bytes = deleted.footprint();
+        self.resources.discard(deleted, bytes).await;
+        Ok(())
     }
 
     async fn purge(&self, queue: &Definition) -> Result<()> {
-        self.catalog.get(queue)?.with(|queue, now| {
+        let (bytes, held) = self.catalog.get(queue)?.with(|queue, now| -> Result<_> {
             if self.catalog.options.cooldowns {
                 queue.definition().check_purge_cooldown(now)?;
             }
-            queue.purge(now);
-            Ok(())
-        })?
+            Ok((queue.footprint(), queue.purge(now)))
+        })??;
+        self.resources.discard(held, bytes).await;
+        Ok(())
     }
 
     async fn send(
@@ -163,11 +173,13 @@ impl Backend for MemoryBackend {
         messages: Vec<(Content, Placement)>,
     ) -> Result<Vec<Accepted>> {
         let live = self.catalog.get(queue)?;
-        self.catalog.make_room(messages.iter().map(|(content, _)| content.footprint()).sum())?;
-        let accepted = live.with(|queue, now| {
+        let bytes = messages.iter().map(|(content, _)| content.footprint()).sum();
+        self.catalog.make_room(bytes).await?;
+        let send_all = |queue: &mut Queue, now| {
             let send = |(content, placement)| queue.send(content, placement, now);
             messages.into_iter().map(send).collect()
-        })?;
+        };
+        let accepted = live.when_current(send_all).await?;
         live.let_woken_poll_answer().await;
         Ok(accepted)
     }
@@ -187,13 +199,14 @@ impl Backend for MemoryBackend {
         queue: &Definition,
         receipts: &[(Receipt, Settlement)],
     ) -> Result<Vec<Result<(), ReceiptError>>> {
-        self.catalog.get(queue)?.with(|queue, now| {
+        let settle_all = |queue: &mut Queue, now| {
             receipts.iter().map(|&(receipt, how)| queue.settle(receipt, how, now)).collect()
-        })
+        };
+        self.catalog.get(queue)?.when_current(settle_all).await
     }
 
     async fn count(&self, queue: &Definition) -> Result<Counts> {
-        self.catalog.get(queue)?.with(|queue, _| queue.counts())
+        self.catalog.get(queue)?.when_current(|queue, _| queue.counts()).await
     }
 
     async fn count_all(&self) -> Result<Vec<Summary>> {
@@ -225,9 +238,10 @@ impl Backend for MemoryBackend {
         destination: Option<QueueName>,
         per_second: Option<u32>,
     ) -> Result<Option<Uuid>> {
-        self.transfers.with_tasks(&self.catalog.get(source)?, |queue, now| {
-            queue.start_move_task(destination, per_second, now)
-        })
+        let source = self.catalog.get(source)?;
+        source.when_current(|_, _| ()).await?;
+        self.transfers
+            .with_tasks(&source, |queue, now| queue.start_move_task(destination, per_second, now))
     }
 
     async fn move_tasks(&self, source: &Definition) -> Result<Vec<MoveTask>> {

@@ -8,8 +8,10 @@ use dashmap::DashMap;
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use super::live_queue::{LiveQueue, Resources};
+use super::alarms::Alarms;
+use super::live_queue::LiveQueue;
 use super::queue::{Event, Queue};
+use super::resources::Resources;
 use crate::backend::Options;
 use crate::error::{Error, Result};
 use crate::model::definition::Definition;
@@ -28,6 +30,7 @@ const COOLDOWN_BYTES: usize = 250;
 pub(super) struct Catalog {
     pub(super) options: Options,
     resources: Arc<Resources>,
+    pub(super) alarms: Arc<Alarms<LiveQueue>>,
     /// For requests to find their queue without the lock of `state`.
     queues: DashMap<QueueName, Arc<LiveQueue>>,
     state: Mutex<State>,
@@ -44,7 +47,8 @@ struct State {
 impl Catalog {
     pub(super) fn new(options: Options, resources: Arc<Resources>, ids: Rng) -> Self {
         let state = State { by_name: BTreeMap::new(), recently_deleted: Expiring::default(), ids };
-        Self { options, resources, queues: DashMap::new(), state: Mutex::new(state) }
+        let alarms = Arc::new(Alarms::new());
+        Self { options, resources, alarms, queues: DashMap::new(), state: Mutex::new(state) }
     }
 
     pub(super) fn find(&self, name: &str) -> Option<Arc<LiveQueue>> {
@@ -81,7 +85,7 @@ impl Catalog {
         }
         let id = QueueId(state.ids.u64(..));
         let definition = Definition::new(id, name, settings, tags, now);
-        self.resources.memory.check_room(definition.footprint())?;
+        self.resources.check_room(definition.footprint())?;
         let queue = Queue::new(definition, state.ids.fork());
         let definition = queue.definition().clone();
         self.resources.record([(id, Event::Defined(definition.clone()))]);
@@ -101,7 +105,7 @@ impl Catalog {
     }
 
     fn insert(&self, state: &mut State, queue: Queue) {
-        let live = LiveQueue::new(queue, self.resources.clone());
+        let live = LiveQueue::new(queue, self.resources.clone(), self.alarms.clone());
         state.by_name.insert(live.name.clone(), live.clone());
         self.queues.insert(live.name.clone(), live);
     }
@@ -118,16 +122,18 @@ impl Catalog {
         self.resources.memory.resize(before * COOLDOWN_BYTES, after * COOLDOWN_BYTES);
     }
 
-    /// Refuses what does not fit in memory, even once finished cool-downs have made room.
-    pub(super) fn make_room(&self, bytes: usize) -> Result<()> {
-        let Resources { memory, clock, .. } = &*self.resources;
-        if !memory.has_room_for(bytes) {
-            self.end_cooldowns(&mut self.state.lock(), clock.timestamp());
+    /// Refuses what does not fit, even once finished cool-downs and commits have made room.
+    pub(super) async fn make_room(&self, bytes: usize) -> Result<()> {
+        if self.resources.has_room_for(bytes) {
+            return Ok(());
         }
-        memory.check_room(bytes)
+        self.end_cooldowns(&mut self.state.lock(), self.resources.clock.timestamp());
+        self.resources.written().await;
+        self.resources.check_room(bytes)
     }
 
-    pub(super) fn delete(&self, live: &Arc<LiveQueue>) -> Result<()> {
+    /// Gives the queue, which can take long to drop.
+    pub(super) fn delete(&self, live: &Arc<LiveQueue>) -> Result<Queue> {
         let mut state = self.state.lock();
         let contents = live.close().ok_or_else(Error::no_such_queue)?;
         self.queues.remove(&live.name);
@@ -139,9 +145,7 @@ impl Catalog {
             self.end_cooldowns(&mut state, now);
             self.start_cooldown(&mut state, live.name.clone(), until);
         }
-        drop(state);
-        drop(contents);
-        Ok(())
+        Ok(contents)
     }
 
     /// Up to `most` queues whose names have this prefix and come after `after`, in name order.

@@ -15,6 +15,9 @@ const LINGER: Duration = Duration::from_millis(50);
 /// Beyond this many unwritten events, even receives wait for the disk.
 const MAX_UNWRITTEN: usize = 20_000;
 
+/// How far requests may run ahead of a disk that has no room, where the reserve must hold their writes.
+const LEAST_LEAD_BYTES: usize = 64 << 10;
+
 pub(crate) type Entry = (QueueId, Event);
 
 #[derive(Debug, Default)]
@@ -29,6 +32,11 @@ struct Pending {
     entries: Vec<Entry>,
     /// How many batches the writer has taken.
     taken: u64,
+    /// The footprints of the entries, and of the batch that the writer has.
+    waiting_bytes: usize,
+    writing_bytes: usize,
+    /// What the disk had room for before those.
+    room: usize,
     awaited: bool,
     closed: bool,
 }
@@ -45,7 +53,10 @@ impl Journal {
         let mut pending = self.pending.lock();
         if !pending.closed {
             let was_empty = pending.entries.is_empty();
-            pending.entries.extend(entries);
+            for entry in entries {
+                pending.waiting_bytes += entry.1.footprint();
+                pending.entries.push(entry);
+            }
             if was_empty && !pending.entries.is_empty() {
                 self.writer.notify_one();
             }
@@ -64,20 +75,33 @@ impl Journal {
             pending.taken + u64::from(has_entries)
         };
         self.wait_until(|written| written.batches >= needed).await.map_err(|cause| {
-            Error::internal(format_args!("The broker cannot write to its data folder: {cause}"))
+            Error::internal(format_args!("The broker's data folder has failed: {cause}"))
         })
     }
 
-    /// Holds a request back while the disk is far behind, and refuses it once a write has failed.
+    /// Holds a request back while the disk is far behind, and refuses it once the store has failed.
     pub(crate) async fn keep_up(&self) -> Result<()> {
-        let is_well = {
-            let pending = self.pending.lock();
-            pending.entries.len() < MAX_UNWRITTEN && !pending.closed
-        };
-        if is_well { Ok(()) } else { self.flush().await }
+        loop {
+            let (is_closed, is_far_ahead) = {
+                let it = self.pending.lock();
+                let is_too_much = it.waiting_bytes > it.room.max(LEAST_LEAD_BYTES);
+                (it.closed, it.entries.len() >= MAX_UNWRITTEN || is_too_much)
+            };
+            if is_closed {
+                return self.flush().await;
+            } else if !is_far_ahead {
+                return Ok(());
+            }
+            self.flush().await?;
+        }
     }
 
-    /// Waits for a write to fail, and gives the cause.
+    pub(super) fn has_room_for(&self, bytes: usize) -> bool {
+        let pending = self.pending.lock();
+        pending.waiting_bytes + pending.writing_bytes + bytes <= pending.room
+    }
+
+    /// Waits for the store to fail, and gives the cause.
     pub(crate) async fn failure(&self) -> String {
         self.wait_until(|_| false).await.err().unwrap_or_default()
     }
@@ -93,20 +117,30 @@ impl Journal {
         self.written.borrow().batches
     }
 
-    /// Blocks the writer until there is something to write. False once it is closed and drained.
-    pub(crate) fn take_batch(&self, batch: &mut Vec<Entry>) -> bool {
+    /// Blocks the writer until there is something to write, or else for `patience`. False once it is
+    /// closed and drained.
+    pub(crate) fn take_batch(&self, batch: &mut Vec<Entry>, patience: Duration) -> bool {
         let mut pending = self.pending.lock();
-        self.writer.wait_while(&mut pending, |it| it.entries.is_empty() && !it.closed);
+        self.writer.wait_while_for(
+            &mut pending,
+            |it| it.entries.is_empty() && !it.closed,
+            patience,
+        );
+        if pending.entries.is_empty() {
+            return !pending.closed;
+        }
         self.writer.wait_while_for(&mut pending, |it| !it.awaited && !it.closed, LINGER);
         std::mem::swap(batch, &mut pending.entries);
+        pending.writing_bytes = std::mem::take(&mut pending.waiting_bytes);
         pending.awaited = false;
         pending.taken += 1;
-        !batch.is_empty()
+        true
     }
 
-    pub(crate) fn is_idle(&self) -> bool {
-        let pending = self.pending.lock();
-        pending.entries.is_empty() && !pending.closed
+    /// Says what the disk has room for, now that all batches which were taken are on it.
+    pub(crate) fn set_room(&self, bytes: usize) {
+        let mut pending = self.pending.lock();
+        (pending.room, pending.writing_bytes) = (bytes, 0);
     }
 
     pub(crate) fn confirm_batch(&self) {

@@ -3,38 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 
 use super::alarms::Alarms;
-use super::journal::{Entry, Journal};
+use super::journal::Entry;
 use super::queue::Queue;
-use crate::clock::Clock;
+use super::resources::Resources;
 use crate::error::{Error, Result};
-use crate::limits::Budget;
 use crate::model::definition::Definition;
 use crate::model::name::QueueName;
 use crate::model::receipt::QueueId;
 use crate::model::time::Timestamp;
-
-/// What all queues draw on.
-#[derive(Debug)]
-pub(super) struct Resources {
-    pub(super) clock: Clock,
-    pub(super) memory: Budget,
-    pub(super) alarms: Alarms<LiveQueue>,
-    pub(super) journal: Option<Arc<Journal>>,
-}
-
-impl Resources {
-    /// Hands events to the store, if there is one, to be written together.
-    pub(super) fn record(&self, entries: impl IntoIterator<Item = Entry>) {
-        if let Some(journal) = &self.journal {
-            journal.append(entries);
-        }
-    }
-}
 
 /// One incarnation of a queue. Its polls end with it, even if the name is used again.
 #[derive(Debug)]
@@ -42,9 +23,11 @@ pub(super) struct LiveQueue {
     pub(super) name: QueueName,
     pub(super) id: QueueId,
     resources: Arc<Resources>,
+    alarms: Arc<Alarms<Self>>,
     /// Empty once the queue is deleted.
     state: Mutex<Option<State>>,
     available: Notify,
+    caught_up: Notify,
     /// Whether a poll has parked since the last send.
     is_awaited: AtomicBool,
 }
@@ -57,8 +40,19 @@ struct State {
     counted: usize,
 }
 
+/// What is left to do after an alarm.
+pub(super) enum Rung {
+    Behind,
+    Moving,
+    Done,
+}
+
 impl LiveQueue {
-    pub(super) fn new(mut queue: Queue, resources: Arc<Resources>) -> Arc<Self> {
+    pub(super) fn new(
+        mut queue: Queue,
+        resources: Arc<Resources>,
+        alarms: Arc<Alarms<Self>>,
+    ) -> Arc<Self> {
         if resources.journal.is_some() {
             queue.start_recording();
         }
@@ -66,8 +60,10 @@ impl LiveQueue {
             name: queue.definition().name.clone(),
             id: queue.definition().id,
             resources,
+            alarms,
             state: Mutex::new(Some(State { queue, alarm: None, counted: 0 })),
             available: Notify::new(),
+            caught_up: Notify::new(),
             is_awaited: AtomicBool::new(false),
         });
         let _counted_and_alarm_set = live.with(|_, _| ());
@@ -104,7 +100,42 @@ impl LiveQueue {
         self.available.notify_one();
     }
 
-    /// Runs one operation on the queue, once that has been brought up to the present.
+    /// Runs a request's operation, once all that is due in the queue has happened.
+    pub(super) async fn when_current<T>(
+        self: &Arc<Self>,
+        operation: impl FnOnce(&mut Queue, Timestamp) -> T,
+    ) -> Result<T> {
+        let mut operation = Some(operation);
+        loop {
+            let caught_up = self.caught_up.notified();
+            let attempt = |queue: &mut Queue, now| {
+                operation.take_if(|_| !queue.is_behind()).map(|operation| operation(queue, now))
+            };
+            match self.with(attempt)? {
+                Some(output) => return Ok(output),
+                None => caught_up.await,
+            }
+        }
+    }
+
+    /// The timer's turn. It alone works on a queue that is behind, so requests add nothing to the pace.
+    pub(super) fn ring(self: &Arc<Self>) -> Result<Rung> {
+        if let Some(state) = self.state.lock().as_mut() {
+            self.alarms.reset(self.id, self, state.alarm.take(), None);
+        }
+        self.with(|queue, now| {
+            if queue.is_behind() {
+                queue.advance(now);
+            }
+            if queue.is_behind() {
+                return Rung::Behind;
+            }
+            self.caught_up.notify_waiters();
+            if queue.running_task().is_some() { Rung::Moving } else { Rung::Done }
+        })
+    }
+
+    /// Runs one operation at once, even if the queue is behind.
     pub(super) fn with<T>(
         self: &Arc<Self>,
         operation: impl FnOnce(&mut Queue, Timestamp) -> T,
@@ -118,11 +149,13 @@ impl LiveQueue {
         carried: &mut Vec<Entry>,
         operation: impl FnOnce(&mut Queue, Timestamp) -> T,
     ) -> Result<T> {
-        let Resources { clock, memory, alarms, .. } = &*self.resources;
+        let Resources { clock, memory, holes, .. } = &*self.resources;
         let mut guard = self.state.lock();
         let State { queue, alarm, counted } = guard.as_mut().ok_or_else(Error::no_such_queue)?;
         let now = clock.timestamp();
-        queue.advance(now);
+        if !queue.is_behind() {
+            queue.advance(now);
+        }
         let output = operation(queue, now);
 
         // Still under the lock, so that the store sees a queue's events in the order they happened.
@@ -131,13 +164,13 @@ impl LiveQueue {
             self.resources.record(carried.drain(..).chain(events));
         }
         memory.resize(std::mem::replace(counted, queue.footprint()), *counted);
+        holes.add(queue.take_freed(), memory);
 
         // An alarm that rings early is harmless, so a busy queue rarely has to move its own.
-        let needed = queue.next_wakeup();
-        if alarm.is_some_and(|at| at <= now)
-            || needed.is_some_and(|at| alarm.is_none_or(|a| at < a))
-        {
-            alarms.reset(self.id, self, *alarm, needed);
+        // None is set in the past, where a bulk job would keep others from their turns.
+        let needed = queue.next_wakeup().map(|at| at.max(now));
+        if needed.is_some_and(|at| alarm.is_none_or(|set| at < set)) {
+            self.alarms.reset(self.id, self, *alarm, needed);
             *alarm = needed;
         }
         let has_ready = queue.has_ready();
@@ -148,10 +181,13 @@ impl LiveQueue {
         Ok(output)
     }
 
-    /// The next operation sets it again.
-    pub(super) fn clear_alarm(self: &Arc<Self>) {
-        if let Some(state) = self.state.lock().as_mut() {
-            self.resources.alarms.reset(self.id, self, state.alarm.take(), None);
+    /// Moves every message to fresh memory, with the lock held for a stint at a time. This blocks.
+    pub(super) fn repack(&self) {
+        let mut next = Some(0);
+        while let Some(from) = next {
+            let mut guard = self.state.lock();
+            next = guard.as_mut().and_then(|state| state.queue.repack(from));
+            MutexGuard::unlock_fair(guard);
         }
     }
 
@@ -159,8 +195,9 @@ impl LiveQueue {
     pub(super) fn close(self: &Arc<Self>) -> Option<Queue> {
         let State { queue, alarm, counted } = self.state.lock().take()?;
         self.resources.memory.resize(counted, 0);
-        self.resources.alarms.reset(self.id, self, alarm, None);
+        self.alarms.reset(self.id, self, alarm, None);
         self.available.notify_waiters();
+        self.caught_up.notify_waiters();
         Some(queue)
     }
 }

@@ -28,7 +28,7 @@ pub(super) async fn receive(
     });
     loop {
         let worth_a_try = queue.worth_a_try();
-        let taken = transfers.receive(queue, request)?;
+        let taken = transfers.receive(queue, request).await?;
         let can_wait = match &taken {
             Ok(deliveries) => deliveries.is_empty(),
             Err(error) => *error == ReceiveError::TooManyInFlight,
@@ -40,7 +40,7 @@ pub(super) async fn receive(
         tokio::select! {
             biased;
             () = worth_a_try => wait.buffers.check_not_full().inspect_err(|_| queue.wake_next_poll())?,
-            () = &mut waited => return transfers.receive(queue, request),
+            () = &mut waited => return transfers.receive(queue, request).await,
             () = &mut closed => return Ok(Ok(Vec::new())),
         }
     }

@@ -6,10 +6,12 @@
 mod alarms;
 mod backend;
 mod catalog;
+mod holes;
 mod journal;
 mod live_queue;
 mod long_poll;
 mod queue;
+mod resources;
 #[cfg(feature = "storage")]
 mod store;
 mod timer;

@@ -1,4 +1,4 @@
-//! One task that sleeps until the first alarm. Nothing ticks.
+//! One task that sleeps until the first alarm, or until messages need repacking. Nothing ticks.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::live_queue::{LiveQueue, Resources};
+use super::catalog::Catalog;
+use super::live_queue::{LiveQueue, Rung};
+use super::resources::Resources;
 use super::transfers::Transfers;
 
 /// Its task ends with it, or with the runtime.
@@ -19,13 +21,18 @@ pub(super) struct Timer {
 #[derive(Debug)]
 struct Shared {
     resources: Arc<Resources>,
+    catalog: Arc<Catalog>,
     transfers: Arc<Transfers>,
     has_task: AtomicBool,
 }
 
 impl Timer {
-    pub(super) fn new(resources: Arc<Resources>, transfers: Arc<Transfers>) -> Self {
-        let shared = Shared { resources, transfers, has_task: AtomicBool::new(false) };
+    pub(super) fn new(
+        resources: Arc<Resources>,
+        catalog: Arc<Catalog>,
+        transfers: Arc<Transfers>,
+    ) -> Self {
+        let shared = Shared { resources, catalog, transfers, has_task: AtomicBool::new(false) };
         Self { shared: Arc::new(shared), task: Mutex::new(None) }
     }
 
@@ -42,7 +49,7 @@ impl Timer {
     /// Answers the alarms that a clock moved by hand has skipped. Its next request expects that
     /// done, and may come before the task has had a turn.
     pub(super) fn catch_up(&self) {
-        let Resources { clock, alarms, .. } = &*self.shared.resources;
+        let (clock, alarms) = (&self.shared.resources.clock, &self.shared.catalog.alarms);
         if clock.skipped().is_zero() {
             return;
         }
@@ -54,25 +61,23 @@ impl Timer {
 }
 
 impl Shared {
-    fn wake(&self, queue: &Arc<LiveQueue>) {
-        queue.clear_alarm();
-        if queue.with(|queue, _| queue.running_task().is_some()) == Ok(true) {
-            self.transfers.run_move_task(queue);
+    /// Says whether the queue has more to do at once.
+    fn wake(&self, queue: &Arc<LiveQueue>) -> bool {
+        match queue.ring() {
+            Ok(Rung::Behind) => true,
+            Ok(Rung::Moving) => self.transfers.run_move_task(queue),
+            Ok(Rung::Done) | Err(_) => false,
         }
     }
-}
 
-struct Task(Arc<Shared>);
-
-impl Task {
-    async fn run(self) {
-        let Resources { clock, alarms, journal, .. } = &*self.0.resources;
+    async fn answer_alarms(&self) {
+        let (clock, alarms) = (&self.resources.clock, &self.catalog.alarms);
         loop {
             let next = match alarms.first() {
                 Some((at, queue)) if at <= clock.timestamp() => {
-                    self.0.wake(&queue);
-                    if let Some(journal) = journal {
-                        // An unpaced move task would otherwise outrun the disk.
+                    if self.wake(&queue) {
+                        self.resources.give_way().await;
+                    } else if let Some(journal) = &self.resources.journal {
                         let _requests_report_a_failure = journal.keep_up().await;
                     }
                     tokio::task::coop::consume_budget().await;
@@ -86,6 +91,23 @@ impl Task {
                 () = clock.sleep_until(next.unwrap_or_default()), if next.is_some() => {}
             }
         }
+    }
+
+    async fn repack_when_needed(&self) {
+        loop {
+            self.resources.holes.too_many(&self.resources.memory).await;
+            let catalog = self.catalog.clone();
+            let repack = move || catalog.list("", "", usize::MAX).iter().for_each(|it| it.repack());
+            let _done_or_shutting_down = tokio::task::spawn_blocking(repack).await;
+        }
+    }
+}
+
+struct Task(Arc<Shared>);
+
+impl Task {
+    async fn run(self) {
+        tokio::join!(self.0.answer_alarms(), self.0.repack_when_needed());
     }
 }
 

@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 
 use super::catalog::Catalog;
 use super::journal::Entry;
-use super::live_queue::{LiveQueue, Resources};
-use super::queue::{Queue, ReceiveConditions};
+use super::live_queue::LiveQueue;
+use super::queue::{Queue, ReceiveConditions, Stint};
+use super::resources::Resources;
 use crate::error::Result;
 use crate::model::forwards::Route;
 use crate::model::message::{Accepted, Delivery};
@@ -18,8 +19,7 @@ use crate::model::name::QueueName;
 use crate::model::receive::{ReceiveError, ReceiveRequest};
 use crate::model::time::Timestamp;
 
-/// Keeps one turn of an unpaced move task short, so that it holds up no thread.
-const MOVES_PER_TURN: usize = 100;
+type Taken = Result<Vec<Delivery>, ReceiveError>;
 
 #[derive(Debug)]
 pub(super) struct Transfers {
@@ -27,29 +27,52 @@ pub(super) struct Transfers {
     resources: Arc<Resources>,
     /// Held while messages are between two queues, so that they arrive in the order they left.
     in_order: Mutex<()>,
+    /// Held by the one receive that is working through a long run of dead letters.
+    long_run: tokio::sync::Mutex<()>,
 }
 
 impl Transfers {
     pub(super) fn new(catalog: Arc<Catalog>, resources: Arc<Resources>) -> Self {
-        Self { catalog, resources, in_order: Mutex::new(()) }
+        Self { catalog, resources, in_order: Mutex::new(()), long_run: tokio::sync::Mutex::new(()) }
     }
 
     /// Receives from a queue, and dead-letters what has been received too often.
-    pub(super) fn receive(
+    pub(super) async fn receive(
         &self,
         live: &Arc<LiveQueue>,
         request: &ReceiveRequest,
-    ) -> Result<Result<Vec<Delivery>, ReceiveError>> {
-        let (taken, target) = live.with(|queue, now| {
+    ) -> Result<Taken> {
+        let mut taken = self.try_receive(live, request, Stint::short()).await?;
+        loop {
+            if let Some(taken) = taken {
+                return Ok(taken);
+            }
+            live.when_current(|_, _| ()).await?;
+            let _one_at_a_time = self.long_run.lock().await;
+            self.resources.give_way().await;
+            taken = self.try_receive(live, request, Stint::new()).await?;
+        }
+    }
+
+    /// `None` if the stint went on dead letters alone.
+    async fn try_receive(
+        &self,
+        live: &Arc<LiveQueue>,
+        request: &ReceiveRequest,
+        stint: Stint,
+    ) -> Result<Option<Taken>> {
+        let receive = |queue: &mut Queue, now| {
             let redrive = queue.settings().redrive.as_ref();
             let target = redrive.and_then(|policy| self.dead_letter_route(&policy.target));
             let conditions = ReceiveConditions {
-                dead_letter: target.is_some(),
-                remember_attempt: request.attempt_id.is_some()
-                    && self.resources.memory.has_room_for(1),
+                dead_letter: target.is_some().then_some(stint),
+                remember_attempt: request.attempt_id.is_some() && self.resources.has_room_for(1),
             };
-            (queue.receive(request, conditions, now), target.filter(|_| queue.has_dead_letters()))
-        })?;
+            let taken = queue.receive(request, conditions, now);
+            let stopped_short = taken.as_ref().is_ok_and(Vec::is_empty) && queue.has_ready();
+            ((!stopped_short).then_some(taken), target.filter(|_| queue.has_dead_letters()))
+        };
+        let (taken, target) = live.when_current(receive).await?;
         if let Some((home, copies)) = target {
             let _in_order = self.in_order.lock();
             let (letters, departure) =
@@ -73,7 +96,7 @@ impl Transfers {
         let Some(Route { home, copies }) = self.catalog.options.forwards.route(target) else {
             return Some((named, Vec::new()));
         };
-        (copies.is_empty() || self.resources.memory.has_room_for(1))
+        (copies.is_empty() || self.resources.has_room_for(1))
             .then(|| (self.catalog.find(home.as_str()).unwrap_or(named), copies))
     }
 
@@ -106,17 +129,22 @@ impl Transfers {
         source.with(operation)
     }
 
-    /// Moves the messages that the queue's running task is due to move, or a turn's worth of them.
-    pub(super) fn run_move_task(&self, source: &Arc<LiveQueue>) {
-        let _in_order = self.in_order.lock();
-        for _ in 0..MOVES_PER_TURN {
+    /// Moves a stint of what the queue's running task is due to move, and says whether more may be due.
+    pub(super) fn run_move_task(&self, source: &Arc<LiveQueue>) -> bool {
+        let (_in_order, mut stint) = (self.in_order.lock(), Stint::new());
+        while !stint.is_over() {
             let due = source.with(|queue, now| {
-                let due = queue.take_due_move(now, |name| self.catalog.find(name.as_str()))?;
+                if queue.is_behind() {
+                    return None;
+                }
+                let find = |name: &QueueName| self.catalog.find(name.as_str());
+                let due = queue.take_due_move(now, &mut stint, find)?;
                 Some((due, source.take_entries(queue)))
             });
-            let Ok(Some(((content, destination), departure))) = due else { return };
+            let Ok(Some(((content, destination), departure))) = due else { break };
             self.arrive(&destination, departure, |queue, now| queue.accept_moved(content, now));
         }
+        stint.is_over()
     }
 
     /// Ends a transfer. Its departure and arrival are stored as one, so that a crash leaves each

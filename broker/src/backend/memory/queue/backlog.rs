@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::event::{Event, Events};
 use super::groups::Groups;
+use super::stint::Stint;
 use super::tenants::Tenants;
 use crate::model::counts::Counts;
 use crate::model::message::{Message, Phase, Progress};
@@ -18,10 +19,12 @@ pub(super) struct Backlog {
     messages: BTreeMap<Key, Box<Message>>,
     indexes: Indexes,
     footprint: usize,
+    /// The footprint of the messages that have left one by one, until the driver asks.
+    pub(super) freed: usize,
     pub(super) events: Events,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Indexes {
     order: Order,
     /// Delayed and in-flight messages, by when they become visible.
@@ -31,7 +34,7 @@ struct Indexes {
     counts: Counts,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Order {
     Standard(Tenants),
     Fifo(Groups),
@@ -84,13 +87,16 @@ impl Backlog {
             aged: BTreeSet::new(),
             counts: Counts::default(),
         };
-        Self { messages: BTreeMap::new(), indexes, footprint: 0, events: Events::default() }
+        let (messages, events) = Default::default();
+        Self { messages, indexes, footprint: 0, freed: 0, events }
     }
 
-    pub(super) fn clear(&mut self) {
-        let events = std::mem::take(&mut self.events);
-        *self = Self { events, ..Self::new(matches!(self.indexes.order, Order::Fifo(_))) };
-        self.events.record(|| Event::Purged);
+    /// Gives all that it held.
+    pub(super) fn clear(&mut self) -> Self {
+        let mut events = std::mem::take(&mut self.events);
+        events.record(|| Event::Purged);
+        let is_fifo = matches!(self.indexes.order, Order::Fifo(_));
+        std::mem::replace(self, Self { events, ..Self::new(is_fifo) })
     }
 
     /// Adds a message under a key higher than any before it.
@@ -120,10 +126,12 @@ impl Backlog {
     }
 
     /// Makes visible the hidden messages whose time has come.
-    pub(super) fn reveal_due(&mut self, now: Timestamp) {
+    pub(super) fn reveal_due(&mut self, now: Timestamp, stint: &mut Stint) {
         while let Some((_, key)) = self.next_to_appear().filter(|&(at, _)| at <= now)
+            && !stint.is_over()
             && let Some(message) = self.messages.get_mut(&key)
         {
+            stint.step();
             let before = message.progress;
             message.progress.phase = Phase::Visible;
             self.indexes.track(key, message, Some(&before), Some(&message.progress), now);
@@ -137,7 +145,9 @@ impl Backlog {
 
     pub(super) fn remove_unrecorded(&mut self, key: Key, now: Timestamp) -> Option<Message> {
         let message = *self.messages.remove(&key)?;
-        self.footprint -= message.content.footprint();
+        let footprint = message.content.footprint();
+        self.footprint -= footprint;
+        self.freed += footprint;
         self.indexes.aged.remove(&(self.indexes.retained_since(&message), key));
         self.indexes.track(key, &message, Some(&message.progress), None, now);
         Some(message)
@@ -148,8 +158,22 @@ impl Backlog {
     }
 
     /// The messages from this key on, in the order of arrival.
-    pub(super) fn starting_at(&self, key: Key) -> impl DoubleEndedIterator<Item = (Key, &Message)> {
+    pub(super) fn starting_at(&self, key: Key) -> impl Iterator<Item = (Key, &Message)> {
         self.messages.range(key..).map(|(&key, message)| (key, message.as_ref()))
+    }
+
+    /// The same, for putting equal messages in their places.
+    pub(super) fn places_from(
+        &mut self,
+        key: Key,
+    ) -> impl Iterator<Item = (Key, &mut Box<Message>)> {
+        self.messages.range_mut(key..).map(|(&key, place)| (key, place))
+    }
+
+    /// Builds the same trees again, in fresh memory.
+    pub(super) fn copy_indexes(&mut self) {
+        self.messages = std::mem::take(&mut self.messages).into_iter().collect();
+        self.indexes = self.indexes.clone();
     }
 
     pub(super) fn footprint(&self) -> usize {

@@ -1,6 +1,7 @@
 //! How much memory a queue takes: its text, plus allowances for structures and allocator headers
 //! that err on the high side.
 
+use super::event::Event;
 use super::state::Queue;
 use crate::model::definition::Definition;
 use crate::model::message::Content;
@@ -15,6 +16,7 @@ const FIFO_GROUP: usize = 150;
 const TENANT: usize = 420;
 const DEDUPLICATION_ID: usize = 160;
 const ATTEMPT: usize = 560;
+const DISK_PAGE: usize = 4096;
 
 impl Content {
     pub(crate) fn footprint(&self) -> usize {
@@ -41,10 +43,26 @@ impl Definition {
 }
 
 impl Queue {
+    /// What messages that left one by one have freed since the last call.
+    pub(crate) fn take_freed(&mut self) -> usize {
+        std::mem::take(&mut self.backlog.freed)
+    }
+
     pub(crate) fn footprint(&self) -> usize {
         self.definition_footprint
             + self.backlog.footprint()
             + self.recent_sends.len() * DEDUPLICATION_ID
             + self.recent_attempts.len() * ATTEMPT
+    }
+}
+
+impl Event {
+    /// About how much the store writes for it. Even a small change rewrites a page.
+    pub(crate) fn footprint(&self) -> usize {
+        match self {
+            Self::Stored(_, message) => message.content.footprint(),
+            Self::Defined(definition) => definition.footprint(),
+            _ => DISK_PAGE,
+        }
     }
 }

@@ -7,7 +7,7 @@ use crate::model::expiring::shrink_if_sparse;
 use crate::model::message::{Phase, Progress};
 use crate::model::receipt::Key;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Groups {
     by_id: HashMap<Arc<str>, Group>,
     /// The first message of each group that can deliver, in the order the groups became ready.
@@ -15,7 +15,7 @@ pub(super) struct Groups {
     last_ticket: u64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Group {
     /// Each message and whether it is visible, in key order. Messages leave near the front.
     line: VecDeque<(Key, bool)>,

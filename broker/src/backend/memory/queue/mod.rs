@@ -1,7 +1,7 @@
 //! One queue, as a pure state machine: no task, lock, socket or clock.
 //!
 //! The driver calls [`Queue::advance`] with the time, then one operation with the same time, and
-//! comes back no later than [`Queue::next_wakeup`].
+//! comes back no later than [`Queue::next_wakeup`]. No call does more than a [`Stint`] of work.
 
 mod backlog;
 mod event;
@@ -10,9 +10,11 @@ mod groups;
 mod move_task;
 mod receive;
 mod recording;
+mod repack;
 mod send;
 mod settle;
 mod state;
+mod stint;
 mod tenants;
 #[cfg(test)]
 mod tests;
@@ -20,3 +22,4 @@ mod tests;
 pub(super) use self::event::Event;
 pub(super) use self::receive::ReceiveConditions;
 pub(crate) use self::state::Queue;
+pub(super) use self::stint::Stint;

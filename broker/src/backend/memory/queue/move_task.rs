@@ -6,7 +6,8 @@ use uuid::Uuid;
 
 use super::event::Event;
 use super::state::Queue;
-use crate::model::message::{Content, Phase, Progress};
+use super::stint::Stint;
+use crate::model::message::{Content, Message, Phase, Progress};
 use crate::model::move_task::{MoveTask, TaskStatus};
 use crate::model::name::QueueName;
 use crate::model::receipt::Key;
@@ -73,9 +74,11 @@ impl Queue {
     pub(crate) fn take_due_move<D>(
         &mut self,
         now: Timestamp,
+        stint: &mut Stint,
         find: impl FnOnce(&QueueName) -> Option<D>,
     ) -> Option<(Content, D)> {
-        let task = self.running_task().filter(|task| task.next_move_at() <= now)?;
+        self.pass_over_others(now, stint)?;
+        let task = self.running_task()?;
         let (key, destination) = match self.next_move(task, find) {
             Ok(next) => next,
             Err(status) => {
@@ -84,6 +87,7 @@ impl Queue {
             }
         };
         let message = self.backlog.remove(key, now)?;
+        stint.spend(message.content.footprint());
         let task = self.move_tasks.first_mut()?;
         task.keys.start = key + 1;
         task.moved += 1;
@@ -92,6 +96,24 @@ impl Queue {
         }
         self.record_tasks();
         Some((message.content, destination))
+    }
+
+    /// Brings a task that is due to its next message or its end, unless the stint is over first.
+    fn pass_over_others(&mut self, now: Timestamp, stint: &mut Stint) -> Option<()> {
+        let is_due =
+            |task: &&mut MoveTask| task.status == TaskStatus::Running && task.next_move_at() <= now;
+        let task = self.move_tasks.first_mut().filter(is_due)?;
+        for (key, message) in self.backlog.starting_at(task.keys.start) {
+            if stint.is_over() {
+                return None;
+            }
+            if !task.keys.contains(&key) || belongs_to(task, message) {
+                break;
+            }
+            task.keys.start = key + 1;
+            stint.step();
+        }
+        Some(())
     }
 
     /// The next message of a task and where it goes, or else how the task ends.
@@ -103,17 +125,17 @@ impl Queue {
         if task.next_move_at() > task.started_at + LONGEST_RUN {
             return Err(TaskStatus::OutOfTime);
         }
-        let (key, message) = (self.backlog.starting_at(task.keys.start))
-            .take_while(|(key, _)| task.keys.contains(key))
-            .find(|(_, message)| {
-                let Progress { phase, visible_at, received_at, .. } = message.progress;
-                // One that was received and given back since the start is still the task's.
-                phase == Phase::Visible
-                    && (visible_at <= task.started_at || received_at > task.started_at)
-            })
-            .ok_or(TaskStatus::Completed)?;
+        let next = self.backlog.starting_at(task.keys.start).next();
+        let (key, message) =
+            next.filter(|(key, _)| task.keys.contains(key)).ok_or(TaskStatus::Completed)?;
         let source = message.content.extras().source.as_ref();
         let name = task.destination.as_ref().or(source).ok_or(TaskStatus::SourceUnknown)?;
         Ok((key, find(name).ok_or(TaskStatus::DestinationGone)?))
     }
+}
+
+/// One that was received and given back since the start is still the task's.
+fn belongs_to(task: &MoveTask, message: &Message) -> bool {
+    let Progress { phase, visible_at, received_at, .. } = message.progress;
+    phase == Phase::Visible && (visible_at <= task.started_at || received_at > task.started_at)
 }

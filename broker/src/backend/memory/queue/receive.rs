@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::event::Event;
 use super::state::Queue;
+use super::stint::Stint;
 use crate::model::memo::{Attempt, Memo, Remembered, fingerprint};
 use crate::model::message::{Delivery, Message, Phase};
 use crate::model::quota::{FIFO_MEMORY, MAX_IN_FLIGHT, seconds};
@@ -17,8 +18,9 @@ const RECEIVES_BEFORE_GOING_BACK: u32 = 3;
 /// What the rest of the broker lets one receive do.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ReceiveConditions {
-    /// False if the dead-letter queue is gone: messages then stay, however often they are received.
-    pub(crate) dead_letter: bool,
+    /// How much it may dead-letter before it stops short. With none, as when the dead-letter queue
+    /// is gone, messages stay however often they are received.
+    pub(crate) dead_letter: Option<Stint>,
     /// False at the memory limit: a retry is then a new receive.
     pub(crate) remember_attempt: bool,
 }
@@ -55,14 +57,14 @@ impl Queue {
             self.remember(Memo { expires_at, id, of: Remembered::Attempt(attempt) });
         }
         // With a timeout of zero, messages were hidden only so that this receive takes each once.
-        self.backlog.reveal_due(now);
+        self.backlog.reveal_due(now, &mut Stint::new());
         Ok(deliveries)
     }
 
     fn take_ready(
         &mut self,
         most: usize,
-        can_dead_letter: bool,
+        mut dead_letter: Option<Stint>,
         hidden_until: Timestamp,
         now: Timestamp,
     ) -> Result<Vec<Delivery>, ReceiveError> {
@@ -71,7 +73,7 @@ impl Queue {
             return Err(ReceiveError::TooManyInFlight);
         }
         let most = most.min(room);
-        let redrive = self.settings().redrive.as_ref().filter(|_| can_dead_letter);
+        let redrive = self.settings().redrive.as_ref().filter(|_| dead_letter.is_some());
         let max_receives = redrive.map(|policy| policy.max_receive_count);
 
         let mut deliveries = Vec::with_capacity(most.min(self.counts().visible));
@@ -84,7 +86,12 @@ impl Queue {
             let progress = message.progress;
             if progress.delivered_here
                 && max_receives.is_some_and(|max| progress.receive_count >= max)
+                && let Some(stint) = &mut dead_letter
             {
+                if stint.is_over() {
+                    break;
+                }
+                stint.spend(message.content.footprint());
                 self.give_up_on(key, now);
                 continue;
             }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::state::Queue;
+use super::stint::Stint;
 use crate::model::message::{Accepted, Content, Message, Phase};
 use crate::model::quota::{MAX_VISIBILITY_SECONDS, seconds};
 use crate::model::receipt::{Receipt, ReceiptError, Settlement};
@@ -54,7 +55,7 @@ impl Queue {
             progress.hide(now + timeout);
             progress.touched = true;
         });
-        self.backlog.reveal_due(now);
+        self.backlog.reveal_due(now, &mut Stint::new());
         Ok(())
     }
 

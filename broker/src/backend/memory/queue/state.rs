@@ -1,5 +1,6 @@
 //! What a queue holds, and what the passing of time does to it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -7,6 +8,7 @@ use uuid::Uuid;
 
 use super::backlog::Backlog;
 use super::event::Event;
+use super::stint::Stint;
 use crate::model::counts::{Counts, Summary};
 use crate::model::definition::Definition;
 use crate::model::expiring::Expiring;
@@ -31,6 +33,9 @@ pub(crate) struct Queue {
     pub(super) dead_letters: Vec<(Key, Message)>,
     /// The latest tasks that moved messages out of this queue, newest first.
     pub(super) move_tasks: Vec<MoveTask>,
+    /// The keys that a FIFO queue's new delay has yet to reach.
+    to_delay: Range<Key>,
+    is_behind: bool,
 }
 
 impl Queue {
@@ -45,6 +50,8 @@ impl Queue {
             recent_attempts: Expiring::default(),
             dead_letters: Vec::new(),
             move_tasks: Vec::new(),
+            to_delay: 0..0,
+            is_behind: false,
         }
     }
 
@@ -79,15 +86,45 @@ impl Queue {
         self.backlog.has_ready() && self.counts().in_flight < MAX_IN_FLIGHT
     }
 
-    /// Lets happen all that is due. Harmless when called early or twice.
+    /// Lets a stint of what is due happen. Harmless when called early or twice.
     pub(crate) fn advance(&mut self, now: Timestamp) {
-        while let Some((_, key)) = self.next_expiry().filter(|&(at, _)| at <= now) {
-            self.backlog.remove(key, now);
+        let mut stint = Stint::new();
+        while let Some((_, key)) = self.next_expiry().filter(|&(at, _)| at <= now)
+            && !stint.is_over()
+            && let Some(expired) = self.backlog.remove(key, now)
+        {
+            stint.spend(expired.content.footprint());
         }
-        self.backlog.reveal_due(now);
-        if self.recent_sends.expire(now) | self.recent_attempts.expire(now) {
-            self.backlog.events.record(|| Event::Forgot(now));
+        self.delay_afresh(now, &mut stint);
+        self.backlog.reveal_due(now, &mut stint);
+        self.forget_due(now, &mut stint);
+        self.is_behind = stint.is_over();
+    }
+
+    /// Whether more was due than [`advance`](Self::advance) could do. Until that is done, the queue
+    /// can take in what is moved to it, but no request can rely on it.
+    pub(crate) fn is_behind(&self) -> bool {
+        self.is_behind
+    }
+
+    /// Sends and attempts go in one order of time, since the store forgets both by one time.
+    fn forget_due(&mut self, now: Timestamp, stint: &mut Stint) {
+        let mut forgotten_until = None;
+        while let Some(at) = self.next_forgetting().filter(|&at| at <= now && !stint.is_over()) {
+            if !self.recent_sends.expire_one(at) {
+                self.recent_attempts.expire_one(at);
+            }
+            stint.step();
+            forgotten_until = Some(at);
         }
+        if let Some(until) = forgotten_until {
+            self.backlog.events.record(|| Event::Forgot(until));
+        }
+    }
+
+    fn next_forgetting(&self) -> Option<Timestamp> {
+        let times = [self.recent_sends.next_expiry(), self.recent_attempts.next_expiry()];
+        times.into_iter().flatten().min()
     }
 
     fn next_expiry(&self) -> Option<(Timestamp, Key)> {
@@ -96,12 +133,12 @@ impl Queue {
     }
 
     pub(crate) fn next_wakeup(&self) -> Option<Timestamp> {
-        // Nobody waits for an id to be forgotten, so those wake-ups are gathered by the second.
-        let forget = [self.recent_sends.next_expiry(), self.recent_attempts.next_expiry()];
         let times = [
+            self.is_behind.then(Timestamp::default),
             self.backlog.next_to_appear().map(|(at, _)| at),
             self.next_expiry().map(|(at, _)| at),
-            forget.into_iter().flatten().min().map(Timestamp::up_to_whole_second),
+            // Nobody waits for an id to be forgotten, so those wake-ups are gathered by the second.
+            self.next_forgetting().map(Timestamp::up_to_whole_second),
             self.next_move_at(),
         ];
         times.into_iter().flatten().min()
@@ -113,30 +150,36 @@ impl Queue {
         self.definition = Arc::new(definition);
         self.record_definition();
         if delay_changed && self.is_fifo() {
-            self.delay_afresh(now);
+            self.to_delay = 0..self.next_key;
         }
         self.advance(now);
     }
 
     /// A FIFO queue's delay applies to the messages that it already holds.
-    fn delay_afresh(&mut self, now: Timestamp) {
-        let delay = seconds(self.settings().delay_seconds);
-        let newest_first: Vec<_> = (self.backlog.starting_at(0).rev())
-            .take_while(|(_, message)| message.arrived_at + seconds(MAX_DELAY_SECONDS) > now)
-            .filter(|(_, message)| message.progress.receive_count == 0)
-            .map(|(key, message)| (key, message.arrived_at + delay))
-            .collect();
-        for (key, until) in newest_first.into_iter().rev() {
-            self.backlog.update(key, now, |progress| progress.delay(until, now));
+    fn delay_afresh(&mut self, now: Timestamp, stint: &mut Stint) {
+        while !self.to_delay.is_empty() && !stint.is_over() {
+            let next = self.backlog.starting_at(self.to_delay.start).next();
+            let Some((key, message)) = next.filter(|(key, _)| self.to_delay.contains(key)) else {
+                self.to_delay = 0..0;
+                return;
+            };
+            let Message { arrived_at, progress, .. } = *message;
+            if progress.receive_count == 0 && arrived_at + seconds(MAX_DELAY_SECONDS) > now {
+                let until = arrived_at + seconds(self.settings().delay_seconds);
+                self.backlog.update(key, now, |progress| progress.delay(until, now));
+            }
+            self.to_delay.start = key + 1;
+            stint.step();
         }
     }
 
-    pub(crate) fn purge(&mut self, now: Timestamp) {
-        self.backlog.clear();
-        self.recent_sends = Expiring::default();
-        self.recent_attempts = Expiring::default();
+    /// Gives what it held, which can take long to drop.
+    pub(crate) fn purge(&mut self, now: Timestamp) -> impl Send + use<> {
         Arc::make_mut(&mut self.definition).purged_at = Some(now);
+        let (sends, attempts) = (&mut self.recent_sends, &mut self.recent_attempts);
+        let held = (self.backlog.clear(), std::mem::take(sends), std::mem::take(attempts));
         self.record_definition();
+        held
     }
 
     pub(super) fn is_fifo(&self) -> bool {

@@ -18,7 +18,7 @@ const BUSY_WINDOW: Duration = Duration::from_secs(300);
 
 type Turn = (u64, Key);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Tenants {
     /// Every visible message with no tenant, and the oldest visible one of each quiet tenant.
     quiet: BTreeSet<Turn>,
@@ -28,7 +28,7 @@ pub(super) struct Tenants {
     total: Load,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Tenant {
     visible: BTreeSet<Turn>,
     noisy: bool,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::{Event, Queue, ReceiveConditions};
+use super::{Event, Queue, ReceiveConditions, Stint};
 use crate::model::definition::Definition;
 use crate::model::message::{Accepted, Content, Delivery, Extras, Placement};
 use crate::model::move_task::TaskStatus;
@@ -61,7 +61,7 @@ fn attempt(
         ReceiveRequest { max_messages: most, max_if_short: None, visibility: None, attempt_id };
     queue.receive(
         &request,
-        ReceiveConditions { dead_letter: true, remember_attempt: true },
+        ReceiveConditions { dead_letter: Some(Stint::new()), remember_attempt: true },
         at(now),
     )
 }
@@ -177,7 +177,9 @@ fn a_move_task_keeps_its_pace_and_leaves_later_messages() {
     send(&mut queue, "b", 0);
     queue.start_move_task(Some(name("q")), Some(1), at(0)).unwrap();
     send(&mut queue, "later", 0);
-    let mut moved = |now| Some(queue.take_due_move(at(now), |_| Some(()))?.0.body.to_string());
+    let mut moved = |now| {
+        Some(queue.take_due_move(at(now), &mut Stint::new(), |_| Some(()))?.0.body.to_string())
+    };
     assert_eq!(
         [0, 1, 1, 9, 9].map(&mut moved),
         [None, Some("a".into()), None, Some("b".into()), None]
@@ -201,4 +203,41 @@ fn changes_are_events_and_the_passing_of_time_is_not() {
         _ => panic!("{events:?}"),
     };
     assert_eq!((keys, queue.footprint()), ([key; 3], empty));
+}
+
+#[test]
+fn what_falls_due_together_is_done_a_stint_at_a_time() {
+    let mut queue = queue("q.fifo", None);
+    for number in 0..5000 {
+        send(&mut queue, &number.to_string(), 0);
+    }
+    let mut delayed = Definition::clone(queue.definition());
+    delayed.settings.delay_seconds = 100;
+    queue.redefine(delayed, at(0));
+    // The delay, its end, the end of deduplication, and expiry.
+    for (now, visible, delayed) in [(0, 0, 5000), (100, 5000, 0), (300, 5000, 0), (3600, 0, 0)] {
+        let mut stints = 0;
+        while queue.next_wakeup().is_some_and(|wakeup| wakeup <= at(now)) {
+            queue.advance(at(now));
+            stints += 1;
+        }
+        assert!((4..=5).contains(&stints) && !queue.is_behind(), "{stints} stints at {now}");
+        assert_eq!((queue.counts().visible, queue.counts().delayed), (visible, delayed));
+    }
+}
+
+#[test]
+fn repacking_moves_each_message_and_changes_none() {
+    let mut queue = queue("q.fifo", None);
+    for number in 0..3000 {
+        send(&mut queue, &number.to_string(), 0);
+    }
+    receive(&mut queue, 10, 0);
+    let before: Vec<_> = queue.peek(0).map(|(_, message)| message.clone()).collect();
+    assert_eq!(std::iter::successors(Some(0), |&from| queue.repack(from)).count(), 3);
+    assert!(queue.peek(0).map(|(_, message)| message).eq(&before));
+    let mut pairs = queue.peek(0).zip(&before);
+    assert!(
+        pairs.all(|((_, new), old)| !std::sync::Arc::ptr_eq(&new.content.body, &old.content.body))
+    );
 }

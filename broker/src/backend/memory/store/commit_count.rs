@@ -31,8 +31,8 @@ impl CommitCount {
         blob::decode(&bytes).unwrap_or(0)
     }
 
-    pub(super) fn record(&mut self, commits: i64) -> Result<(), Cause> {
-        self.0.rewind()?;
-        Ok(self.0.write_all(&blob::encode(&commits, 16)?)?)
+    pub(super) fn record(&self, commits: i64) -> Result<(), Cause> {
+        (&self.0).rewind()?;
+        Ok((&self.0).write_all(&blob::encode(&commits, 16)?)?)
     }
 }

@@ -1,8 +1,11 @@
 //! What can be wrong with a data folder.
 
+use std::io;
 use std::path::PathBuf;
 
-use super::layout::{COMMIT_COUNT_FILE, DATABASE_FILE, VERSION};
+use rusqlite::ErrorCode;
+
+use super::layout::{COMMIT_COUNT_FILE, DATABASE_FILE, VERSION_WITH_LEFTOVERS};
 
 /// Why a data folder cannot be opened, or can no longer be written.
 #[derive(Debug, thiserror::Error)]
@@ -21,8 +24,8 @@ pub(super) enum Cause {
     #[error("a broker has run on it, so a backup will not replace it; choose another folder")]
     NoBackup,
     #[error(
-        "it is in format {0}, and this broker reads format {known}; upgrade the broker",
-        known = VERSION
+        "it is in format {0}, and this broker reads up to format {known}; upgrade the broker",
+        known = VERSION_WITH_LEFTOVERS
     )]
     Newer(i32),
     #[error(
@@ -40,17 +43,56 @@ pub(super) enum Cause {
         "a write failed ({0}); all that was acknowledged is kept, so mend the cause and restart"
     )]
     Write(String),
+    #[error("it cannot be written ({0})")]
+    Unwritable(String),
+    #[error(
+        "its file `{file}` was {harm} while the broker ran, so nothing more can be stored; restart, and the broker says whether anything is lost"
+    )]
+    Harmed { file: &'static str, harm: Harm },
+    /// What the writer reported.
     #[error("{0}")]
-    Io(#[from] std::io::Error),
+    Failed(String),
+    #[error("{0}")]
+    Io(#[from] io::Error),
     #[error("{0}")]
     Sqlite(rusqlite::Error),
+    #[error("{0}: {1}")]
+    System(rusqlite::Error, io::Error),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Harm {
+    #[error("removed")]
+    Removed,
+    #[error("replaced")]
+    Replaced,
+    #[error("cut short")]
+    CutShort,
+    #[error("overwritten")]
+    Overwritten,
+}
+
+impl Cause {
+    pub(super) fn is_lack_of_space(&self) -> bool {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        match self {
+            Self::Sqlite(error) => error.sqlite_error_code() == Some(ErrorCode::DiskFull),
+            Self::System(_, error) => {
+                matches!(error.kind(), FileTooLarge | QuotaExceeded | StorageFull)
+            }
+            _ => false,
+        }
+    }
 }
 
 impl From<rusqlite::Error> for Cause {
     fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
         match error.sqlite_error_code() {
-            Some(DatabaseCorrupt | NotADatabase) | None => Self::Damaged(error.to_string()),
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => {
+                Self::Damaged(error.to_string())
+            }
+            // SQLite says only "disk I/O error". Its own `sqlite3_system_errno` reads the same number.
+            Some(ErrorCode::SystemIoFailure) => Self::System(error, io::Error::last_os_error()),
             Some(_) => Self::Sqlite(error),
         }
     }

@@ -7,8 +7,8 @@ use std::thread::{self, JoinHandle};
 use super::error::{Cause, StorageError};
 use super::layout::DATABASE_FILE;
 use super::load::{self, Stored};
-use super::open::Database;
-use super::write::Writer;
+use super::open;
+use super::writer::Writer;
 use crate::backend::memory::journal::Journal;
 use crate::model::time::Timestamp;
 
@@ -19,7 +19,7 @@ pub(crate) struct Store {
     thread: Option<JoinHandle<()>>,
 }
 
-/// Tells of a write that has failed.
+/// Tells when the folder has failed.
 #[derive(Clone, Debug)]
 pub(crate) struct StorageWatch {
     folder: PathBuf,
@@ -44,14 +44,12 @@ impl Store {
     }
 
     fn start(folder: &Path, now: Timestamp) -> Result<(Self, Stored), Cause> {
-        let database = Database::open(folder)?;
-        let (stored, rows) = load::read(&database.connection, now)?;
-        database.accept()?;
-
+        let (database, space) = open::open(folder)?;
+        let stored = load::read(&database.connection, now)?;
         let watch = StorageWatch { folder: folder.to_owned(), journal: Arc::default() };
-        let (writer, journal) = (Writer::new(database, rows), watch.journal.clone());
+        let writer = Writer::new(database, space, watch.journal.clone())?;
         let thread = thread::Builder::new().name("sqs-store".to_owned());
-        let thread = thread.spawn(move || writer.run(&journal))?;
+        let thread = thread.spawn(move || writer.run())?;
         Ok((Self { watch, thread: Some(thread) }, stored))
     }
 }
@@ -67,7 +65,7 @@ impl Drop for Store {
 
 impl StorageWatch {
     pub(crate) async fn failure(&self) -> StorageError {
-        let cause = Cause::Write(self.journal.failure().await);
+        let cause = Cause::Failed(self.journal.failure().await);
         StorageError { folder: self.folder.clone(), cause }
     }
 }

@@ -7,7 +7,14 @@ use crate::model::receipt::Key;
 
 pub(super) const DATABASE_FILE: &str = "broker.sqlite";
 pub(super) const COMMIT_COUNT_FILE: &str = "commits";
+pub(super) const LOG_FILE: &str = "broker.sqlite-wal";
+pub(super) const LOG_INDEX_FILE: &str = "broker.sqlite-shm";
+pub(super) const LOCK_FILE: &str = "lock";
+pub(super) const RESERVE_FILE: &str = "reserve";
 pub(super) const VERSION: i32 = 1;
+/// Format 1, but with rows in slots that no queue has. A file says so only until they are swept, so
+/// that the first release, which would give them to a new queue, refuses it for just that long.
+pub(super) const VERSION_WITH_LEFTOVERS: i32 = 2;
 pub(super) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"SQSB");
 
 pub(super) const SCHEMA: &str = "
@@ -32,7 +39,7 @@ const LAST_KEY: i64 = (1 << KEY_BITS) - 1;
 
 /// A queue's number in the file. A message's row id is this number and then its key, which keeps
 /// a queue's messages together and in order with no index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Slot(pub(super) i64);
 
 impl Slot {
@@ -49,4 +56,8 @@ impl Slot {
 
 pub(super) fn key_of(row_id: i64) -> Key {
     (row_id & LAST_KEY).cast_unsigned()
+}
+
+pub(super) fn slot_of(row_id: i64) -> Slot {
+    Slot(row_id >> KEY_BITS)
 }

@@ -1,13 +1,12 @@
 //! Reading the whole file back into queues.
 
 use fastrand::Rng;
-use rusqlite::{Connection, Row};
-use serde::de::DeserializeOwned;
+use rusqlite::Connection;
 
 use super::blob;
 use super::error::Cause;
 use super::layout::{self, Slot};
-use super::write::QueueRow;
+use super::sql::{decode, for_each_row};
 use crate::backend::memory::queue::Queue;
 use crate::backend::records::{self, Record};
 use crate::model::name::QueueName;
@@ -20,24 +19,19 @@ pub(crate) struct Stored {
     pub(crate) cooldowns: Vec<(QueueName, Timestamp)>,
 }
 
-pub(super) fn read(
-    connection: &Connection,
-    now: Timestamp,
-) -> Result<(Stored, Vec<QueueRow>), Cause> {
-    let (mut stored, mut rows) = (Stored::default(), Vec::new());
+pub(super) fn read(connection: &Connection, now: Timestamp) -> Result<Stored, Cause> {
+    let mut stored = Stored::default();
     let queues = "SELECT slot, next_key, definition, tasks FROM queues ORDER BY slot";
     for_each_row(connection, queues, [], |row| {
         let (slot, next_key) = (Slot(row.get(0)?), row.get::<_, i64>(1)?.cast_unsigned());
         let definition = decode::<records::Definition>(row, 2)?.into_live();
         let tasks = row.get::<_, Option<Vec<u8>>>(3)?.map(|tasks| blob::decode(&tasks));
         let tasks: Vec<records::MoveTask> = tasks.transpose()?.unwrap_or_default();
-        let (id, name) = (definition.id, definition.name.clone());
         let mut queue = Queue::new(definition, Rng::new());
         queue.resume(next_key, tasks.into_live(), now);
         read_messages(connection, slot, next_key, &mut queue)?;
-        let next_memo = read_memos(connection, slot, &mut queue)?;
+        read_memos(connection, slot, &mut queue)?;
         stored.queues.push(queue);
-        rows.push(QueueRow { id, name, slot, next_memo });
         Ok(())
     })?;
 
@@ -47,7 +41,7 @@ pub(super) fn read(
         stored.cooldowns.extend(name.map(|name| (name, until)));
         Ok(())
     })?;
-    Ok((stored, rows))
+    Ok(stored)
 }
 
 fn read_messages(
@@ -68,32 +62,10 @@ fn read_messages(
     })
 }
 
-/// Gives a number that no stored memo of the queue has.
-fn read_memos(connection: &Connection, slot: Slot, queue: &mut Queue) -> Result<i64, Cause> {
-    let mut next_number = 0;
-    let memos = "SELECT number, memo FROM memos WHERE slot = ? ORDER BY expires_at, number";
+fn read_memos(connection: &Connection, slot: Slot, queue: &mut Queue) -> Result<(), Cause> {
+    let memos = "SELECT memo FROM memos WHERE slot = ? ORDER BY expires_at, number";
     for_each_row(connection, memos, [slot.0], |row| {
-        next_number = row.get::<_, i64>(0)?.saturating_add(1).max(next_number);
-        queue.remember(decode::<records::Memo>(row, 1)?.into_live());
+        queue.remember(decode::<records::Memo>(row, 0)?.into_live());
         Ok(())
-    })?;
-    Ok(next_number)
-}
-
-fn for_each_row(
-    connection: &Connection,
-    query: &str,
-    parameters: impl rusqlite::Params,
-    mut visit: impl FnMut(&Row<'_>) -> Result<(), Cause>,
-) -> Result<(), Cause> {
-    let mut statement = connection.prepare_cached(query)?;
-    let mut rows = statement.query(parameters)?;
-    while let Some(row) = rows.next()? {
-        visit(row)?;
-    }
-    Ok(())
-}
-
-fn decode<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T, Cause> {
-    blob::decode(row.get_ref(column)?.as_blob().unwrap_or_default())
+    })
 }

@@ -3,14 +3,20 @@
 mod backup;
 mod blob;
 mod commit_count;
+mod database;
 mod error;
+mod files;
 mod folder;
 mod layout;
 mod load;
 mod open;
+mod slots;
+mod space;
+mod sql;
+mod tables;
 #[cfg(test)]
 mod tests;
-mod write;
+mod writer;
 
 pub use self::backup::backup;
 pub use self::error::StorageError;

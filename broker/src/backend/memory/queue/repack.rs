@@ -1,0 +1,64 @@
+//! Moving messages to fresh memory.
+//!
+//! An allocator keeps blocks of one size together, in pages that it can use for nothing else while
+//! one block lives. A few survivors so hold on to all that their neighbours have freed, until they
+//! are copied side by side.
+
+use std::sync::Arc;
+
+use super::state::Queue;
+use super::stint::Stint;
+use crate::model::message::{Content, Extras, Message};
+use crate::model::message_attributes::Value;
+use crate::model::receipt::Key;
+
+/// A longer text has pages of its own.
+const LONGEST_COPIED: usize = 128 << 10;
+
+/// Indexes are copied in one go or not at all. They are a fifth of the smallest message's memory.
+const MOST_INDEXED: usize = 50_000;
+
+impl Queue {
+    /// Copies a stint of messages from this key on, and gives the key to go on from. Nothing that a
+    /// client can see changes.
+    pub(crate) fn repack(&mut self, from: Key) -> Option<Key> {
+        let mut stint = Stint::new();
+        for (key, place) in self.backlog.places_from(from) {
+            if stint.is_over() {
+                return Some(key);
+            }
+            stint.spend(place.content.footprint());
+            let Content { body, body_digest, extras } = &place.content;
+            let extras = extras.as_deref().map(|extras| Arc::new(copy_extras(extras)));
+            let content = Content { body: copy(body), body_digest: *body_digest, extras };
+            let fresh = Box::new(Message { content, ..**place });
+            *place = fresh;
+        }
+        if self.counts().total() <= MOST_INDEXED {
+            self.backlog.copy_indexes();
+        }
+        None
+    }
+}
+
+/// The group stays where it is, since the indexes share it.
+fn copy_extras(extras: &Extras) -> Extras {
+    let mut extras = extras.clone();
+    for text in [&mut extras.trace_header, &mut extras.deduplication_id].into_iter().flatten() {
+        *text = copy(text);
+    }
+    for attribute in &mut extras.attributes {
+        match &mut attribute.value {
+            Value::Text(text) => *text = copy(text),
+            Value::Binary(bytes) => *bytes = copy(bytes),
+        }
+    }
+    extras
+}
+
+fn copy<T: ?Sized>(shared: &Arc<T>) -> Arc<T>
+where
+    Arc<T>: for<'a> From<&'a T>,
+{
+    if size_of_val(&**shared) > LONGEST_COPIED { shared.clone() } else { Arc::from(&**shared) }
+}

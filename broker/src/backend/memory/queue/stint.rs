@@ -1,0 +1,34 @@
+//! How much of a bulk job is done at a time, so that it holds up no lock, thread or commit.
+
+/// A thousand small messages or two of the largest: a few milliseconds, on disk too.
+const STINT_BYTES: usize = 2 << 20;
+const LEAST_BYTES: usize = 2 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stint {
+    bytes_left: usize,
+}
+
+impl Stint {
+    pub(crate) fn new() -> Self {
+        Self { bytes_left: STINT_BYTES }
+    }
+
+    /// For work that many requests can do at once.
+    pub(crate) fn short() -> Self {
+        Self { bytes_left: STINT_BYTES / 32 }
+    }
+
+    pub(crate) fn is_over(self) -> bool {
+        self.bytes_left == 0
+    }
+
+    /// Counts one item whose size does not matter.
+    pub(crate) fn step(&mut self) {
+        self.spend(0);
+    }
+
+    pub(crate) fn spend(&mut self, bytes: usize) {
+        self.bytes_left = self.bytes_left.saturating_sub(bytes.max(LEAST_BYTES));
+    }
+}
