@@ -11,9 +11,7 @@ from pathlib import Path
 import peers
 import postgres
 from postgres import Postgres
-from process import Server, running
-
-Samples = Iterator[tuple[str, str, float]]
+from process import Samples, Server, running
 
 SECONDS = 3
 SETTINGS = ("shared_buffers = 1GB", "max_wal_size = 8GB")

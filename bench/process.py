@@ -24,6 +24,10 @@ ENV = {
 }
 
 
+Samples = Iterator[tuple[str, str, float]]
+"""One round of a workload: figure, subject and value."""
+
+
 class LoadError(Exception):
     """The server failed under the load, or gave a wrong answer."""
 
@@ -52,6 +56,10 @@ class Server:
     def resident_bytes(self) -> int:
         pages = int(Path(f"/proc/{self.pid}/statm").read_text().split()[1])
         return pages * os.sysconf("SC_PAGE_SIZE")
+
+    def peak_bytes(self) -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
     def http(self, path: str, form: str | None = None) -> str:
         with closing(HTTPConnection(self.address, timeout=30)) as connection:

@@ -1,14 +1,13 @@
 """What is measured. Each workload gives one round of (figure, subject, value)."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import peers
 from database import beside_pgmq, database_depth, database_groups, database_wake, old_snapshot
+from limits import bulk, database_bulk, drift
 from peers import OURS
-from process import LoadError, running
-
-Samples = Iterator[tuple[str, str, float]]
+from process import LoadError, Samples, running
 
 SECONDS = 3
 """The length of one timed load."""
@@ -150,6 +149,7 @@ ALL: dict[str, Callable[[list[str]], Samples]] = {
     work.__name__.replace("_", "-"): work
     for work in (
         *(brokers, depth, sizes, idle, storage, calls, distant, partial, burst, in_process),
+        *(drift, bulk, database_bulk),
         *(beside_pgmq, database_wake, database_depth, database_groups, old_snapshot),
     )
 }

@@ -36,8 +36,9 @@ impl Error {
         value: impl Display,
         reason: impl Display,
     ) -> Self {
+        // Cut here, so that the reason survives.
         Self::invalid(format!(
-            "Value {value} for parameter {parameter} is invalid. Reason: {reason}"
+            "Value {value:.2000} for parameter {parameter} is invalid. Reason: {reason}"
         ))
     }
 

@@ -8,12 +8,13 @@ use parking_lot::Mutex;
 use sqs_rpc_core::ReceivedMessage;
 use sqs_rpc_core::internal::control::Control;
 use sqs_rpc_core::internal::envelope::{Attribute, Reply, Status};
+use sqs_rpc_core::internal::json::may_have_more_items;
 use tokio::time::Instant;
 
 use crate::controls::Controls;
 use crate::error::{Execution, Failure, FailureKind};
 use crate::exchange::Exchange;
-use crate::stream_reader::{Content, Part, StreamReader, Taken};
+use crate::stream_reader::{Content, MOST_ITEMS, Part, StreamReader, Taken};
 
 const MAX_RUN_BYTES: usize = 256;
 
@@ -114,6 +115,9 @@ fn part(
             );
         }
         Status::Started => Content::Notice,
+        Status::Items if may_have_more_items(&reply.body, MOST_ITEMS) => {
+            return Err("the stream's items are no JSON array within its credit");
+        }
         Status::Items => {
             let items = serde_json::from_str(&reply.body)
                 .map_err(|_| "the stream's items are no JSON array")?;

@@ -11,7 +11,8 @@ use sqs_rpc_core::internal::limits::MAX_MESSAGE_BYTES;
 use tokio::time::Instant;
 
 /// How far a run may be ahead of the user.
-const WINDOW: Credit = Credit { items: 4096, bytes: Credit::FIRST.bytes };
+pub(crate) const MOST_ITEMS: usize = 4096;
+const WINDOW: Credit = Credit { items: MOST_ITEMS as u64, bytes: Credit::FIRST.bytes };
 /// A run that lives would have sent two notices in this time.
 const SILENCE: Duration = Duration::from_secs(NOTICE_INTERVAL.as_secs() * 5 / 2);
 const MAX_DECLINED: usize = 32;

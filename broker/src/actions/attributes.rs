@@ -1,6 +1,6 @@
 //! `GetQueueAttributes` and `SetQueueAttributes`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -101,6 +101,12 @@ pub(super) async fn parse_changes(
     queue: &QueueName,
     context: &Context<'_>,
 ) -> Result<Changes> {
+    // Of one name, the last counts. Each of the others could cost a document and a look-up.
+    let mut names = BTreeSet::new();
+    let lasts = attributes.into_iter().rev().filter(|(name, _)| names.insert(name.clone()));
+    let mut attributes: Vec<_> = lasts.collect();
+    attributes.reverse();
+
     let (account, mut targets) = (&context.node.account, Vec::new());
     for (name, value) in &attributes {
         if name == "RedrivePolicy"

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::context::{Action, Context};
+use super::terse::Terse;
 use super::{attributes, move_tasks, permissions, queues, receipts, receive, send, tags};
 use crate::error::{Error, Result};
 use crate::model::action::ActionName;
@@ -16,8 +17,11 @@ pub(crate) enum Input<'a> {
 impl Input<'_> {
     fn into_request<A: Action>(self) -> Result<A> {
         match self {
-            Self::Json(text) => serde_json::from_str(text),
-            Self::Tree(tree) => serde_json::from_value(tree),
+            Self::Json(text) => {
+                let mut json = serde_json::Deserializer::from_str(text);
+                A::deserialize(Terse(&mut json)).and_then(|request| json.end().map(|()| request))
+            }
+            Self::Tree(tree) => A::deserialize(Terse(tree)),
         }
         .map_err(Error::malformed)
     }

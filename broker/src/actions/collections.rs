@@ -17,9 +17,11 @@ pub(crate) struct List<T, const KEPT: usize = MAX_ITEMS> {
     pub(super) len: usize,
 }
 
-/// A map, in the order it was written.
+/// A map, in the order it was written. Entries beyond the first `KEPT` are dropped.
 #[derive(Debug)]
-pub(crate) struct Pairs<K = String, V = String>(pub(crate) Vec<(K, V)>);
+pub(crate) struct Pairs<K = String, V = String, const KEPT: usize = MAX_ITEMS>(
+    pub(crate) Vec<(K, V)>,
+);
 
 /// The items of a list that may be absent.
 pub(super) fn items<T>(list: Option<List<T>>) -> Vec<T> {
@@ -27,7 +29,7 @@ pub(super) fn items<T>(list: Option<List<T>>) -> Vec<T> {
 }
 
 /// The entries of a map that may be absent.
-pub(super) fn pairs<K, V>(map: Option<Pairs<K, V>>) -> Vec<(K, V)> {
+pub(super) fn pairs<K, V, const KEPT: usize>(map: Option<Pairs<K, V, KEPT>>) -> Vec<(K, V)> {
     map.map(|map| map.0).unwrap_or_default()
 }
 
@@ -75,20 +77,23 @@ impl<'de, T: Deserialize<'de>, const KEPT: usize> Visitor<'de> for Reader<List<T
     }
 }
 
-impl<'de, K: Deserialize<'de>, V: Deserialize<'de>> Visitor<'de> for Reader<Pairs<K, V>> {
-    type Value = Pairs<K, V>;
+impl<'de, K: Deserialize<'de>, V: Deserialize<'de>, const KEPT: usize> Visitor<'de>
+    for Reader<Pairs<K, V, KEPT>>
+{
+    type Value = Pairs<K, V, KEPT>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a map")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut pairs = Vec::new();
+        let (mut pairs, mut len) = (Vec::new(), 0);
         while let Some((key, value)) = map.next_entry::<K, Option<V>>()? {
-            if pairs.len() == MAX_ITEMS {
+            len += 1;
+            if len > MAX_ITEMS {
                 return Err(A::Error::custom(too_many()));
             }
-            pairs.extend(value.map(|value| (key, value)));
+            pairs.extend(value.filter(|_| pairs.len() < KEPT).map(|value| (key, value)));
         }
         Ok(Pairs(pairs))
     }
@@ -100,7 +105,9 @@ impl<'de, T: Deserialize<'de>, const KEPT: usize> Deserialize<'de> for List<T, K
     }
 }
 
-impl<'de, K: Deserialize<'de>, V: Deserialize<'de>> Deserialize<'de> for Pairs<K, V> {
+impl<'de, K: Deserialize<'de>, V: Deserialize<'de>, const KEPT: usize> Deserialize<'de>
+    for Pairs<K, V, KEPT>
+{
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_map(Reader::<Self>(PhantomData))
     }

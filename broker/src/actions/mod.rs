@@ -18,6 +18,7 @@ pub(crate) mod receive;
 mod receive_result;
 pub(crate) mod send;
 pub(crate) mod tags;
+mod terse;
 
 pub(crate) use self::by_name::{Input, perform};
 pub(crate) use self::context::{Action, Context};

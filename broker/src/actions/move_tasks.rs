@@ -163,6 +163,8 @@ fn show(task: &MoveTask, source_arn: &str, context: &Context<'_>) -> ShownTask {
     }
 }
 
+const MAX_HANDLE_BYTES: usize = 4096;
+
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct CancelMessageMoveTask {
@@ -182,6 +184,7 @@ impl Action for CancelMessageMoveTask {
     async fn run(self, context: &Context<'_>) -> Result<Cancelled> {
         let Handle { task_id, source_arn } =
             (BASE64_STANDARD.decode(required(self.task_handle, "TaskHandle")?).ok())
+                .filter(|json| json.len() <= MAX_HANDLE_BYTES)
                 .and_then(|json| serde_json::from_slice(&json).ok())
                 .ok_or_else(|| Error::invalid("Value for parameter TaskHandle is invalid."))?;
         let source = queue_at(&source_arn, "SourceArn", context).await?;

@@ -31,6 +31,9 @@ const SYSTEM_ATTRIBUTES: [&str; 9] = [
     "DeadLetterQueueSourceArn",
 ];
 
+/// A name of 256 characters in bytes, and `.*`. A longer pattern matches nothing.
+const LONGEST_PATTERN: usize = 4 * 256 + 2;
+
 /// The attributes that a receive asked for. It is compact, because a parked poll holds on to it.
 #[derive(Debug)]
 pub(super) struct Selection {
@@ -48,7 +51,7 @@ impl Selection {
                 *is_chosen |= asked == "All" || asked == name;
             }
         }
-        user.retain(|asked| !asked.contains(' '));
+        user.retain(|asked| asked.len() <= LONGEST_PATTERN && !asked.contains(' '));
         Self { system: chosen, user: user.join(" ") }
     }
 

@@ -33,7 +33,8 @@ pub(crate) struct SendMessage {
     pub(crate) message_body: Option<Text>,
     pub(crate) delay_seconds: Option<i64>,
     pub(crate) message_attributes: Option<Pairs<Name, SentValue>>,
-    pub(crate) message_system_attributes: Option<Pairs<Name, SentValue>>,
+    /// Only one name is legal, so a few are enough to find fault with more.
+    pub(crate) message_system_attributes: Option<Pairs<Name, SentValue, 10>>,
     pub(crate) message_group_id: Option<Arc<str>>,
     pub(crate) message_deduplication_id: Option<Arc<str>>,
 }

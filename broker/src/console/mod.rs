@@ -75,6 +75,9 @@ pub(crate) fn acts(head: &Parts) -> bool {
     head.method == Method::POST
 }
 
+/// Of a request that is no SQS action. Only a search makes one long.
+const MAX_QUESTION_BYTES: usize = 64 << 10;
+
 /// Answers a request whose `access` has been checked.
 pub(crate) async fn answer(
     access: Result<()>,
@@ -119,6 +122,9 @@ async fn route(head: &Parts, body: &[u8], context: &Context<'_>) -> Result<Respo
                 actions::perform(ActionName::parse(action)?, Input::Json(parameters()?), context)
                     .await?;
             return Ok(response(JSON, result));
+        }
+        if body.len() > MAX_QUESTION_BYTES {
+            return Err(Error::malformed("That is too long to search for."));
         }
         if path == "/console/take-out" {
             let request: TakeOut = serde_json::from_slice(body).map_err(Error::malformed)?;

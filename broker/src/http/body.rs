@@ -59,6 +59,7 @@ async fn read_frames(mut body: Incoming, node: &Arc<Node>) -> Result<Bytes> {
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
+    let declared = body.size_hint().exact().and_then(|size| usize::try_from(size).ok());
     let mut gathered = Counted::new(Vec::new(), node);
     while let Some(frame) = body.frame().await {
         let Ok(data) = frame.map_err(Error::malformed)?.into_data() else { continue };
@@ -71,6 +72,12 @@ async fn read_frames(mut body: Incoming, node: &Arc<Node>) -> Result<Bytes> {
             gathered.recount(size);
         } else if gathered.bytes.is_empty() && body.is_end_stream() {
             return Ok(data);
+        }
+        if size > gathered.bytes.capacity()
+            && let Some(declared) = declared
+        {
+            // Few steps leave little behind, and a length that is only declared costs nothing.
+            gathered.bytes.reserve_exact(declared.min(8 * size).max(size) - gathered.bytes.len());
         }
         gathered.bytes.extend_from_slice(&data);
     }

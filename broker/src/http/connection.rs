@@ -32,7 +32,7 @@ const REFUSAL_TIME: Duration = Duration::from_secs(1);
 
 fn protocol() -> http1::Builder {
     let mut protocol = http1::Builder::new();
-    protocol.max_buf_size(READ_BUFFER_BYTES);
+    protocol.max_buf_size(READ_BUFFER_BYTES).max_header_size(READ_BUFFER_BYTES);
     protocol
 }
 

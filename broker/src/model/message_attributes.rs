@@ -30,8 +30,14 @@ pub(crate) struct SentValue {
     string_value: Option<Text>,
     #[serde(default, deserialize_with = "from_base64")]
     binary_value: Option<Arc<[u8]>>,
-    string_list_values: Option<Vec<IgnoredAny>>,
-    binary_list_values: Option<Vec<IgnoredAny>>,
+    #[serde(default, deserialize_with = "has_items")]
+    string_list_values: bool,
+    #[serde(default, deserialize_with = "has_items")]
+    binary_list_values: bool,
+}
+
+fn has_items<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
+    Ok(Option::<Vec<IgnoredAny>>::deserialize(from)?.is_some_and(|list| !list.is_empty()))
 }
 
 fn from_base64<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Arc<[u8]>>, D::Error> {
@@ -41,6 +47,10 @@ fn from_base64<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Arc<[u8]>>, 
 }
 
 impl SentValue {
+    /// In the order of the fields.
+    pub(crate) const MEMBERS: [&str; 5] =
+        ["DataType", "StringValue", "BinaryValue", "StringListValues", "BinaryListValues"];
+
     pub(crate) fn text(data_type: &'static str, text: Arc<str>) -> Self {
         Self {
             data_type: Some(data_type.into()),
@@ -170,8 +180,7 @@ fn check_name(name: &str) -> Result<()> {
 fn check_value(name: Name, sent: SentValue) -> Result<MessageAttribute> {
     let refuse =
         |rule: String| Error::invalid(format!("Message (user) attribute '{name}' {rule}."));
-    let mut lists = [&sent.string_list_values, &sent.binary_list_values].into_iter().flatten();
-    if lists.any(|list| !list.is_empty()) {
+    if sent.string_list_values || sent.binary_list_values {
         return Err(Code::UnsupportedOperation
             .error("Message attribute list values in SendMessage operation are not supported."));
     }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::error::{Code, Error, Result};
@@ -10,6 +11,13 @@ use crate::model::account::{Account, is_queue_arn};
 use crate::model::name::QueueName;
 
 const MAX_SOURCE_ARNS: usize = 10;
+
+/// Several times the longest policy. As a tree, a document can take a hundred times its length.
+const MAX_BYTES: usize = 4096;
+
+fn read<T: DeserializeOwned>(text: &str) -> Option<T> {
+    serde_json::from_str(Some(text).filter(|text| text.len() <= MAX_BYTES)?).ok()
+}
 
 /// Where a queue's messages go once they have been received too often.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +29,7 @@ pub(crate) struct RedrivePolicy {
 impl RedrivePolicy {
     /// The queue that a policy names, if any, so that it can be looked up before [`parse`](Self::parse).
     pub(crate) fn target_in(text: &str, account: &Account) -> Option<QueueName> {
-        let document: Map<_, _> = serde_json::from_str(text).ok()?;
+        let document: Map<_, _> = read(text)?;
         QueueName::parse(account.name_in_arn(document.get("deadLetterTargetArn")?.as_str()?)?)
     }
 
@@ -33,8 +41,8 @@ impl RedrivePolicy {
         find: impl FnOnce(&QueueName) -> Option<Option<AllowPolicy>>,
     ) -> Result<Self> {
         let refuse = |reason: &dyn Display| Error::invalid_value("RedrivePolicy", text, reason);
-        let document: Map<_, _> = serde_json::from_str(text)
-            .map_err(|_| refuse(&"Redrive policy is not a valid JSON map."))?;
+        let document: Map<_, _> =
+            read(text).ok_or_else(|| refuse(&"Redrive policy is not a valid JSON map."))?;
         let member = |key: &str| match document.get(key) {
             Some(Value::String(text)) => Ok(text.clone()),
             Some(other) => Ok(other.to_string()),
@@ -106,7 +114,7 @@ impl AllowPolicy {
         let unknown = || {
             Code::InvalidAttributeValue.error("Invalid value for the parameter RedriveAllowPolicy.")
         };
-        let document: Document = serde_json::from_str(text).map_err(|_| unknown())?;
+        let document: Document = read(text).ok_or_else(unknown)?;
         let arns = document.source_queue_arns.unwrap_or_default();
         match (document.redrive_permission.as_str(), arns.len()) {
             ("allowAll", 0) => Ok(Self::AllowAll),

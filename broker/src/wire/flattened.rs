@@ -1,18 +1,20 @@
 //! Query parameters such as `MessageAttribute.1.Value.DataType`, read into the tree that the JSON
 //! protocol would have sent.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 
 use percent_encoding::percent_decode;
 use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 use crate::model::action::ActionName;
-use crate::model::message_attributes::repeated_name;
+use crate::model::message_attributes::{SentValue, repeated_name};
+use crate::model::quota::MAX_BATCH_ENTRIES;
 
-/// The fullest legal batch has about 400 parameters, with six parts in the longest name.
+/// The fullest legal batch has about 400 parameters.
 const MAX_PARAMETERS: usize = 2500;
-const MAX_DEPTH: usize = 8;
+/// Twice the longest legal name. The rest is cut off, so that sorting stays quick.
+const MAX_NAME_BYTES: usize = 200;
 
 const INTEGERS: [&str; 6] = [
     "DelaySeconds",
@@ -31,6 +33,25 @@ enum Shape {
     TextMap(&'static str),
     /// Pairs of a `Name` and a typed `Value`.
     AttributeMap,
+}
+
+/// What a name is a member of. Nothing is read deeper than a request can go, since each object
+/// takes many times the length of its name.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Level {
+    Request,
+    Entry,
+    Attribute,
+}
+
+impl Shape {
+    fn deepest(self) -> Level {
+        match self {
+            Self::Entries | Self::TextMap(_) => Level::Request,
+            Self::AttributeMap => Level::Entry,
+            Self::Texts => Level::Attribute,
+        }
+    }
 }
 
 /// The JSON member of a flattened list or map. The member's own name is accepted as well.
@@ -55,51 +76,81 @@ fn collection(name: &str) -> Option<(&'static str, Shape)> {
     })
 }
 
-/// Parameters, sorted into a tree by the dots in their names.
-#[derive(Debug, Default)]
-pub(super) struct Parameters {
-    value: Option<String>,
-    children: BTreeMap<String, Parameters>,
-}
+/// Names and values, in the order of the names' parts.
+#[derive(Debug)]
+pub(super) struct Parameters(Vec<(String, String)>);
 
 impl Parameters {
     /// Reads URL-encoded forms. Of two parameters with one name, the later wins.
     pub(super) fn parse(forms: &[&[u8]]) -> Result<Self> {
-        let mut root = Self::default();
+        let mut all = Vec::new();
         let pairs = forms.iter().flat_map(|form| form.split(|&byte| byte == b'&'));
-        for (count, pair) in pairs.filter(|pair| !pair.is_empty()).enumerate() {
-            if count == MAX_PARAMETERS {
+        for pair in pairs.filter(|pair| !pair.is_empty()) {
+            if all.len() == MAX_PARAMETERS {
                 let message = format!("the request has more than {MAX_PARAMETERS} parameters");
                 return Err(Error::malformed(message));
             }
             let mut halves = pair.splitn(2, |&byte| byte == b'=');
             let mut next_half = || decode(halves.next().unwrap_or_default());
-            let (name, value) = (next_half()?, next_half()?);
-            let leaf = (name.splitn(MAX_DEPTH, '.'))
-                .fold(&mut root, |node, part| node.children.entry(part.to_owned()).or_default());
-            leaf.value = Some(value);
+            let (mut name, value) = (next_half()?, next_half()?);
+            name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
+            all.push((name, value));
         }
-        Ok(root)
+        let dot_first = |byte| (byte != b'.', byte);
+        all.sort_by(|(a, _), (b, _)| a.bytes().map(dot_first).cmp(b.bytes().map(dot_first)));
+        Ok(Self(all))
     }
 
     pub(super) fn action(&self) -> Option<&str> {
-        self.children.get("Action")?.value.as_deref()
+        self.0.iter().rfind(|(name, _)| name == "Action").map(|(_, value)| value.as_str())
     }
 
-    pub(super) fn into_request(self, action: ActionName) -> Result<Map<String, Value>> {
-        let mut request = self.into_members()?;
+    pub(super) fn into_request(mut self, action: ActionName) -> Result<Map<String, Value>> {
+        let root = Node { value: None, below: &mut self.0, shared_bytes: 0 };
+        let mut request = root.into_members(Level::Request)?;
         if action.is_batch() {
             // Older SDKs write nothing at all for an empty list.
             request.entry("Entries").or_insert(Value::Array(Vec::new()));
         }
         Ok(request)
     }
+}
 
-    fn into_members(self) -> Result<Map<String, Value>> {
+/// The parameters whose names start alike, up to a dot. It is a view, and so builds no tree.
+#[derive(Default)]
+struct Node<'a> {
+    /// Of the one whose name ends there.
+    value: Option<String>,
+    below: &'a mut [(String, String)],
+    shared_bytes: usize,
+}
+
+impl<'a> Node<'a> {
+    /// By the next part of their names.
+    fn into_children(self) -> impl Iterator<Item = (String, Self)> {
+        fn part(name: &str, start: usize) -> &str {
+            name[start..].split('.').next().unwrap_or_default()
+        }
+
+        let start = self.shared_bytes;
+        let runs = self.below.chunk_by_mut(move |(a, _), (b, _)| part(a, start) == part(b, start));
+        runs.map(move |run| {
+            let part = part(&run[0].0, start).to_owned();
+            let end = start + part.len();
+            let (here, below) =
+                run.split_at_mut(run.partition_point(|(name, _)| name.len() == end));
+            let value = here.last_mut().map(|(_, value)| std::mem::take(value));
+            (part, Self { value, below, shared_bytes: end + 1 })
+        })
+    }
+
+    fn into_members(self, level: Level) -> Result<Map<String, Value>> {
         let mut members = Map::new();
-        for (name, node) in self.children {
+        for (name, node) in self.into_children() {
             if let Some((member, shape)) = collection(&name) {
-                members.insert(member.to_owned(), node.into_collection(&name, shape)?);
+                if level <= shape.deepest() {
+                    members.insert(member.to_owned(), node.into_collection(&name, shape)?);
+                }
             } else if let Some(text) = node.value {
                 let value = match text.parse::<i64>() {
                     _ if !INTEGERS.contains(&name.as_str()) => text.into(),
@@ -116,20 +167,36 @@ impl Parameters {
         let items = self.into_items(name)?.into_iter();
         let key_name = match shape {
             Shape::Texts => return Ok(items.filter_map(|item| item.value).collect()),
-            Shape::Entries => return items.map(Self::into_members).collect(),
+            Shape::Entries => {
+                // Of a batch that has too many, only the count is needed.
+                let entry = |(item, number): (Self, _)| match number {
+                    ..=MAX_BATCH_ENTRIES => item.into_members(Level::Entry).map(Value::Object),
+                    _ => Ok(Value::Null),
+                };
+                return items.zip(1..).map(entry).collect();
+            }
             Shape::TextMap(key_name) => key_name,
             Shape::AttributeMap => "Name",
         };
         let mut map = Map::new();
-        for mut item in items {
-            let mut part = |part: &str| item.children.remove(part).unwrap_or_default();
-            let key = part(key_name)
-                .value
-                .ok_or_else(|| Error::missing(&format!("{name}.{key_name}")))?;
+        for item in items {
+            let (mut key, mut value) = (None, Self::default());
+            for (part, node) in item.into_children() {
+                if part == key_name {
+                    key = node.value;
+                } else if part == "Value" {
+                    value = node;
+                }
+            }
+            let key = key.ok_or_else(|| Error::missing(&format!("{name}.{key_name}")))?;
             let value = match shape {
                 Shape::AttributeMap if map.contains_key(&key) => return Err(repeated_name(&key)),
-                Shape::AttributeMap => part("Value").into_members()?.into(),
-                _ => part("Value").value.unwrap_or_default().into(),
+                Shape::AttributeMap => {
+                    // serde reads a struct from a list too, which takes a quarter of the memory.
+                    let mut members = value.into_members(Level::Attribute)?;
+                    SentValue::MEMBERS.map(|name| members.remove(name)).into()
+                }
+                _ => value.value.unwrap_or_default().into(),
             };
             map.insert(key, value);
         }
@@ -138,21 +205,20 @@ impl Parameters {
 
     /// The items in the order of their numbers. Old clients leave out the number of a lone item.
     fn into_items(self, name: &str) -> Result<Vec<Self>> {
-        let mut lone =
-            Self { value: self.value.filter(|text| !text.is_empty()), ..Self::default() };
+        let Self { value, below, shared_bytes } = self;
+        let letters_from = below.partition_point(|(name, _)| &name[shared_bytes..] < "A");
+        let (below, unnumbered) = below.split_at_mut(letters_from);
+        let lone =
+            Self { value: value.filter(|text| !text.is_empty()), below: unnumbered, shared_bytes };
         let mut numbered = Vec::new();
-        for (part, node) in self.children {
-            if part.starts_with(|c: char| c.is_ascii_alphabetic()) {
-                lone.children.insert(part, node);
-                continue;
-            }
+        for (part, node) in (Self { value: None, below, shared_bytes }).into_children() {
             let number: u32 = part.parse().map_err(|_| {
                 Error::malformed(format!("{name}.{part} does not end in a valid list index"))
             })?;
             numbered.push((number, node));
         }
         numbered.sort_by_key(|&(number, _)| number);
-        let lone = Some(lone).filter(|lone| lone.value.is_some() || !lone.children.is_empty());
+        let lone = Some(lone).filter(|lone| lone.value.is_some() || !lone.below.is_empty());
         Ok(lone.into_iter().chain(numbered.into_iter().map(|(_, node)| node)).collect())
     }
 }
@@ -160,7 +226,11 @@ impl Parameters {
 /// Unlike `form_urlencoded`, this refuses bytes that are not UTF-8, which would alter a body.
 fn decode(text: &[u8]) -> Result<String> {
     let spaced: Vec<_> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
-    Ok(percent_decode(&spaced).decode_utf8().map_err(Error::malformed)?.into_owned())
+    let decoded = match Cow::from(percent_decode(&spaced)) {
+        Cow::Owned(decoded) => decoded,
+        Cow::Borrowed(_) => spaced,
+    };
+    String::from_utf8(decoded).map_err(Error::malformed)
 }
 
 #[cfg(test)]
@@ -180,13 +250,13 @@ mod tests {
 
         #[test]
         fn entries_come_back_in_the_order_of_their_numbers_with_their_text_intact(
-            texts in prop::collection::btree_map(any::<u32>(), any::<String>(), 0..15),
+            texts in prop::collection::btree_map(any::<u32>(), any::<String>(), 0..=10),
         ) {
             let form = texts.iter().rev().map(|(number, text)| {
                 let text = utf8_percent_encode(text, NON_ALPHANUMERIC);
-                format!("Entries.{number}.Tag.1.Key={text}&Entries.{number}.Id={text}&")
+                format!("Entries.{number}.MessageAttribute.1.Name={text}&Entries.{number}.Id={text}&")
             });
-            let entries = texts.values().map(|text| json!({"Id": text, "Tags": {text: ""}}));
+            let entries = texts.values().map(|text| json!({"Id": text, "MessageAttributes": {text: [null, null, null, null, null]}}));
             prop_assert_eq!(&read(&form.collect::<String>()).unwrap()["Entries"], &Value::from_iter(entries));
         }
 

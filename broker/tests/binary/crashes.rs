@@ -1,4 +1,4 @@
-//! SIGKILL under load, and a disk that fills.
+//! SIGKILL under load.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use crate::process::{Connection, Running, command, command_after, refusal};
+use crate::process::{Connection, Running, command};
 
 const QUEUES: &str = "
     queues = [
@@ -128,28 +128,4 @@ async fn sigkill_under_load_loses_nothing_that_was_acknowledged() {
             println!("{round} kills: {} sent, {} deleted, {dead} dead", sent.len(), deleted.len());
         }
     }
-}
-
-#[tokio::test]
-async fn a_full_disk_stops_the_broker_with_the_cause_and_keeps_what_was_acknowledged() {
-    let folder = TempDir::new().unwrap();
-    let flags = ["--auto-create", "--data-dir", folder.path().to_str().unwrap()];
-    let broker = Running::start(command_after("trap '' XFSZ && ulimit -f 2000", &flags)).await;
-    assert!(refusal(command(&flags)).await.contains("another broker has it open"));
-
-    let mut sqs = broker.connect().await;
-    let send = json!({"QueueUrl": "jobs", "MessageBody": "x".repeat(100_000)});
-    let mut acknowledged = 0;
-    while let Some((200, _)) = sqs.try_call("SendMessage", send.clone()).await {
-        acknowledged += 1;
-        assert!(acknowledged < 100, "the limit on file size had no effect");
-    }
-    let (status, log) = broker.exit().await;
-    assert_eq!(status.code(), Some(1));
-    assert!(log.contains("a write failed (disk I/O error"), "{log}");
-
-    let again = Running::start(command(&flags)).await;
-    let held = again.connect().await.attributes("jobs").await;
-    assert!(acknowledged > 0);
-    assert_eq!(held["ApproximateNumberOfMessages"], acknowledged.to_string());
 }

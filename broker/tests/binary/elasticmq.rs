@@ -67,7 +67,8 @@ async fn each_thing_that_is_mended_or_ignored_gets_one_warning() {
     for (line, warning) in cases {
         assert_eq!(log.matches(warning).count(), 1, "{line}\n{log}");
     }
-    assert_eq!(log.lines().count(), cases.len(), "{log}");
+    let about_the_file = log.lines().filter(|line| !line.contains("open files"));
+    assert_eq!(about_the_file.count(), cases.len(), "{log}");
     assert!(!log.contains("hush"));
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::process::{Connection, Running, command, read_to_close};
+use crate::process::{Connection, Running, command, command_after, read_to_close};
 
 const SEND: &str = "Host: localhost\r\nX-Amz-Target: AmazonSQS.SendMessage\r\n";
 
@@ -84,6 +84,35 @@ async fn connections_are_limited() {
     assert_eq!(status, 503);
     assert!(message.contains("max-connections = 1"), "{message}");
     first.call("ListQueues", json!({})).await;
+}
+
+#[tokio::test]
+async fn with_few_open_files_the_limit_on_connections_is_lowered_and_kept() {
+    let broker = Running::start(command_after("ulimit -n 138", &[])).await;
+    let mut served = Vec::new();
+    for _ in 0..80 {
+        served.push(broker.connect().await);
+        served.last_mut().unwrap().call("ListQueues", json!({})).await;
+    }
+    let mut beyond = Vec::new();
+    for _ in 0..100 {
+        beyond.push(broker.open_with(b"GET /?Action=ListQueues HTTP/1.1\r\n\r\n").await);
+    }
+    for stream in beyond {
+        let answer = read_to_close(stream).await;
+        assert!(answer.starts_with("HTTP/1.1 503") && answer.contains("= 80"), "{answer}");
+    }
+    let (_, log) = broker.stop("TERM").await;
+    assert!(log.contains("max-connections is 80") && log.lines().count() == 1, "{log}");
+}
+
+#[tokio::test]
+async fn a_head_may_have_64_kib() {
+    let broker = Running::start(command(&[])).await;
+    for (bytes, status) in [(65_000, 200), (65_600, 431), (100_000, 431)] {
+        let answer = broker.raw("GET /health", &format!("A: {}\r\n", "a".repeat(bytes)), b"").await;
+        assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{bytes}: {answer}");
+    }
 }
 
 #[tokio::test]

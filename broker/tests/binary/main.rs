@@ -6,10 +6,13 @@ mod access;
 mod configuration;
 mod crashes;
 mod deploying;
+mod disk;
 mod elasticmq;
 mod hostile;
 mod lifecycle;
 mod limits;
+#[cfg(target_os = "linux")]
+mod memory;
 #[cfg(feature = "console")]
 mod operating;
 mod process;

@@ -18,6 +18,8 @@ fn refusal(folder: &Path) -> String {
 async fn a_folder_in_use_is_refused_until_its_broker_is_gone() {
     let Rig { broker, folder, .. } = Rig::new();
     assert!(refusal(folder.path()).contains("another broker has it open"));
+    fs::remove_file(folder.path().join("lock")).unwrap();
+    assert!(refusal(folder.path()).contains("another broker has it open"));
     drop(broker);
     assert!(Broker::builder().open(&folder).is_ok());
 }
@@ -32,7 +34,7 @@ async fn a_newer_or_damaged_file_is_refused_and_left_untouched() {
         file[place] ^= 1;
     };
     let harms: [(Harm, &str); 6] = [
-        (|file| file[USER_VERSION] = 2, "format 2, and this broker reads format 1"),
+        (|file| file[USER_VERSION] = 3, "format 3, and this broker reads up to format 2"),
         (|file| file[APPLICATION_ID] = 0, "not a broker's file"),
         (|file| file.truncate(file.len() - 4096), "is damaged"),
         (|file| file[8192..].fill(0xAB), "is damaged"),
@@ -105,7 +107,7 @@ async fn the_file_shrinks_again_after_a_burst() {
 
     rig.on("jobs", "PurgeQueue", json!({})).await;
     // Space is given back in a step after each commit, and in more steps while nothing else waits.
-    for round in 0..60 {
+    for round in 0..200 {
         rig.on("jobs", "TagQueue", json!({"Tags": {"round": round.to_string()}})).await;
     }
     assert!(size() < 6 << 20, "{} bytes", size());

@@ -2,6 +2,7 @@
 #![cfg(feature = "storage")]
 #![expect(clippy::unwrap_used, reason = "a failed step fails the test")]
 
+mod bulk;
 mod changes;
 mod folder;
 mod format_1;

@@ -64,6 +64,10 @@ impl Control {
             superseded: bool,
             restart: bool,
         }
+        // An error would quote a long one, at up to six times its length.
+        if body.len() > 4096 {
+            return None;
+        }
         match serde_json::from_str(body).ok()? {
             Flags { cancel: true, .. } => Some(Self::Cancel),
             Flags { superseded: true, .. } => Some(Self::Superseded),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::json::may_have_more_items;
 use super::limits::{MAX_RETENTION, attribute_size, is_fifo_id};
 use super::{Entropy, is_fifo, split_address};
 use crate::{Metadata, OutgoingMessage, ReceivedMessage, Rejection, to_json};
@@ -128,9 +129,17 @@ pub fn timeout(message: &ReceivedMessage) -> Result<Option<Duration>, String> {
     Ok(Some(Duration::from_secs_f64((millis / 1000.0).clamp(0.0, MAX_RETENTION.as_secs_f64()))))
 }
 
+/// As a map, so many take about a megabyte.
+const MAX_METADATA_ENTRIES: usize = 10_000;
+
 /// Reads `Metadata`.
 pub fn metadata(message: &ReceivedMessage) -> Result<Metadata, String> {
     let Some(json) = Attribute::Metadata.get(message) else { return Ok(Metadata::new()) };
+    if may_have_more_items(json, MAX_METADATA_ENTRIES) {
+        return Err(format!(
+            "the attribute Metadata must be a JSON object of at most {MAX_METADATA_ENTRIES} strings"
+        ));
+    }
     serde_json::from_str(json).map_err(|error| {
         format!("the attribute Metadata must be a JSON object of strings: {error}")
     })

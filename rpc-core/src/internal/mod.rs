@@ -9,6 +9,7 @@ pub mod control;
 mod entropy;
 pub mod envelope;
 mod health_cell;
+pub mod json;
 pub mod limits;
 mod link;
 mod log_limit;

@@ -77,8 +77,10 @@ impl Payload {
 
     /// The payload that `pointer` names, if that lies in our own store and outside its records.
     pub fn at(store: &Arc<StoreLink>, pointer: &str) -> Result<Self, PayloadError> {
-        let (_class, pointer): (String, Pointer) = serde_json::from_str(pointer)
-            .map_err(|_| PayloadError::Refused("has a malformed pointer"))?;
+        // S3's keys have at most 1,024 bytes. An error would quote a longer text, and multiply it.
+        let read = (pointer.len() <= 8192).then(|| serde_json::from_str(pointer).ok());
+        let (_class, pointer): (String, Pointer) =
+            read.flatten().ok_or(PayloadError::Refused("has a malformed pointer"))?;
         let (bucket, prefix) = store.store.location();
         let key = pointer.s3_key.strip_prefix(prefix).filter(|_| pointer.s3_bucket_name == bucket);
         let key =

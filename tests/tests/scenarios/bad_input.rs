@@ -48,7 +48,8 @@ async fn malformed_attributes_are_a_bad_request(world: World) {
     let _serving = world.serve().await;
     let (client, service) = world.connect().await;
     let mut inbox = client.virtual_queue("inbox").unwrap();
-    for (name, value) in [("TimeoutMs", "soon"), ("Metadata", "[1]")] {
+    let too_many = format!(r#"{{{}"a":""}}"#, r#""a":"","#.repeat(10_000));
+    for (name, value) in [("TimeoutMs", "soon"), ("Metadata", "[1]"), ("Metadata", &too_many)] {
         let attributes = [("Method", "job"), ("ResponseQueueUrl", inbox.address()), (name, value)];
         world.post(service.url(), r#"{"Echo":"x"}"#, &attributes).await;
         let result = inbox.receive().await.unwrap().result::<Job>();

@@ -6,10 +6,12 @@ mod elasticmq;
 mod fault_table;
 mod file;
 mod options;
+mod system;
 
 use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::{CommandFactory, Parser};
@@ -19,8 +21,8 @@ use tracing_subscriber::EnvFilter;
 use crate::config::Config;
 use crate::options::{Options, Task};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+/// How long requests have to learn that the data folder has failed.
+const LAST_ANSWERS: Duration = Duration::from_millis(200);
 
 fn main() -> ExitCode {
     tracing_subscriber::fmt()
@@ -50,6 +52,8 @@ fn without_database_urls(mut error: clap::Error) -> clap::Error {
 
 fn run() -> Result<()> {
     let options = Options::try_parse().unwrap_or_else(|error| without_database_urls(error).exit());
+    let runtime = tokio::runtime::Runtime::new()?;
+    runtime.block_on(async { system::survive_large_files() })?;
     match &options.task {
         Some(Task::Completions { shell }) => {
             let mut script = Vec::new();
@@ -57,20 +61,16 @@ fn run() -> Result<()> {
             return Ok(std::io::stdout().write_all(&script)?);
         }
         Some(Task::Backup { from, to }) => return Ok(sqs_broker::backup(from, to)?),
-        Some(Task::Migrate { from, to }) => return migrate(from, to),
+        Some(Task::Migrate { from, to }) => return runtime.block_on(migrate(from, to)),
         None => {}
     }
     let config = Config::load(options)?;
-    // Each parked poll holds a connection, and the usual soft limit is only 1,024 open files.
-    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
-        tracing::warn!(%error, "cannot raise the limit on open files");
-    }
-    tokio::runtime::Runtime::new()?.block_on(serve(config))
+    runtime.spawn(system::give_back_memory());
+    runtime.block_on(serve(config))
 }
 
-fn migrate(from: &Path, to: &str) -> Result<()> {
-    let Migrated { queues, messages, was_done, .. } =
-        tokio::runtime::Runtime::new()?.block_on(sqs_broker::migrate(from, to))?;
+async fn migrate(from: &Path, to: &str) -> Result<()> {
+    let Migrated { queues, messages, was_done, .. } = sqs_broker::migrate(from, to).await?;
     let verb = if was_done { "an earlier run has copied" } else { "copied" };
     Ok(writeln!(std::io::stdout(), "{verb} {queues} queues with {messages} messages")?)
 }
@@ -89,9 +89,10 @@ async fn start(config: &Config) -> Result<Broker> {
     Ok(broker)
 }
 
-async fn serve(config: Config) -> Result<()> {
+async fn serve(mut config: Config) -> Result<()> {
+    let shortage = system::fit_connections(&mut config.options);
     let options = &config.options;
-    let mut stop = std::pin::pin!(stop_signal()?);
+    let mut stop = std::pin::pin!(system::stop_signal()?);
     let broker = tokio::select! {
         biased;
         () = &mut stop => return Ok(()),
@@ -103,38 +104,21 @@ async fn serve(config: Config) -> Result<()> {
     let listener = broker.listen((host, port)).await.with_context(|| {
         format!("cannot listen on {host}:{port} (choose another with --host or --port)")
     })?;
+    if let Some(shortage) = shortage {
+        tracing::warn!("{shortage}");
+    }
     // A reader that has left is no reason to stop serving.
     let _unread = writeln!(std::io::stdout(), "listening on {}", listener.url());
 
-    let outcome = tokio::select! {
+    tokio::select! {
         biased;
-        failure = broker.storage_failure() => Err(failure.into()),
-        () = stop => Ok(()),
-    };
-    listener.close().await;
-    outcome
-}
-
-/// Listens from now on, so that a signal sent just after start-up is not missed.
-#[cfg(unix)]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    Ok(async move {
-        tokio::select! {
-            biased;
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+        failure = broker.storage_failure() => {
+            let _answered_or_cut = tokio::time::timeout(LAST_ANSWERS, listener.close()).await;
+            Err(failure.into())
         }
-    })
-}
-
-#[cfg(windows)]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
-    })
+        () = stop => {
+            listener.close().await;
+            Ok(())
+        }
+    }
 }

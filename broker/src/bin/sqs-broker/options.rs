@@ -100,7 +100,7 @@ pub(crate) struct Options {
 
     /// The most open connections [default: 20000]
     #[arg(long, value_name = "N", help_heading = "Limits")]
-    max_connections: Option<NonZeroUsize>,
+    pub(crate) max_connections: Option<NonZeroUsize>,
 
     /// The most queues, up to 500000 [default: 100000]
     #[arg(long, value_name = "N", help_heading = "Limits")]
@@ -108,7 +108,7 @@ pub(crate) struct Options {
 
     /// The most connections to the database, beside one to listen on [default: 10]
     #[arg(long, value_name = "N", help_heading = "Limits")]
-    max_database_connections: Option<NonZeroUsize>,
+    pub(crate) max_database_connections: Option<NonZeroUsize>,
 
     /// The time that a client has to send a request [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Limits")]
