@@ -32,6 +32,10 @@ def ours(port: int) -> Launch:
     return Launch([TARGET / "release" / "sqs-broker", "--port", str(port)])
 
 
+def bare(port: int) -> Launch:
+    return Launch([TARGET / "release" / "load", "bare", str(port)])
+
+
 def rustack(port: int) -> Launch:
     def build(folder: Path) -> None:
         call(

@@ -39,6 +39,8 @@ class Figures:
     p50_us: float
     p99_us: float
     idle_requests: int
+    peak_bytes: int
+    """Of the load generator."""
     cpu_us: float
     """The server's CPU time for each message or call."""
 
@@ -86,7 +88,7 @@ class Server:
         if done.returncode != 0:
             raise LoadError(done.stderr.strip())
         figures = json.loads(done.stdout)
-        return Figures(**figures, cpu_us=(self.cpu_seconds() - before) * 1e6 / figures["count"])
+        return Figures(**figures, cpu_us=(self.cpu_seconds() - before) * 1e6 / max(1, figures["count"]))
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import peers
 from database import beside_pgmq, database_depth, database_groups, database_wake, old_snapshot
@@ -78,6 +79,48 @@ def sizes(_: list[str]) -> Samples:
             yield "CPU per message, µs", label, cycle.cpu_us
 
 
+def floor(_: list[str]) -> Samples:
+    for label, batch, size, connections in (
+        ("singly", 1, 100, 32),
+        ("in tens", 10, 100, 32),
+        ("at 1 MiB", 1, 2**20, 4),
+    ):
+        canned = (f"--batch={batch}", f"--size={size}")
+        for name, launch, flags in (("bare hyper", peers.bare, canned), (OURS, peers.ours, ())):
+            with running(launch, *flags) as server:
+                options = {"batch": batch, "size": size, "connections": connections}
+                server.load("cycle", seconds=1, backlog=True, **options)
+                cycle = server.load("cycle", seconds=SECONDS, backlog=True, **options)
+                yield f"CPU per message {label}, µs", name, cycle.cpu_us
+
+
+def _calls_at_scale(subject: str, **options: object) -> Samples:
+    """With the server and the callers in processes of their own, for their memory."""
+    with running(peers.ours) as broker, ThreadPoolExecutor() as pool:
+        options |= {"via": "sdk"}
+        serving = pool.submit(broker.load, "calls", role="server", seconds=20, **options)
+        time.sleep(1)
+        calling = broker.load("calls", role="caller", seconds=2 * SECONDS, **options)
+        yield "Calls a second", subject, calling.per_second
+        yield "The callers' peak memory, MB", subject, calling.peak_bytes / 1e6
+        yield "The server's peak memory, MB", subject, serving.result().peak_bytes / 1e6
+
+
+def many_calls(_: list[str]) -> Samples:
+    for count in (1000, 10_000):
+        yield from _calls_at_scale(f"{count:,} in flight", concurrency=count)
+
+
+def many_clients(_: list[str]) -> Samples:
+    for count in (10, 100):
+        yield from _calls_at_scale(f"{count} clients", concurrency=1000, clients=count)
+
+
+def large_calls(_: list[str]) -> Samples:
+    for size in (90, 900):
+        yield from _calls_at_scale(f"{size} KB", concurrency=1000, size=size * 1000)
+
+
 def idle(_: list[str]) -> Samples:
     with running(peers.ours, "--auto-create") as server:
         for number in range(10_000):
@@ -149,7 +192,7 @@ ALL: dict[str, Callable[[list[str]], Samples]] = {
     work.__name__.replace("_", "-"): work
     for work in (
         *(brokers, depth, sizes, idle, storage, calls, distant, partial, burst, in_process),
-        *(drift, bulk, database_bulk),
+        *(floor, many_calls, many_clients, large_calls, drift, bulk, database_bulk),
         *(beside_pgmq, database_wake, database_depth, database_groups, old_snapshot),
     )
 }

@@ -28,6 +28,14 @@ pub(crate) struct Args {
     /// The server's `max_concurrency` [default: the callers', but at least 64]
     #[arg(long)]
     slots: Option<usize>,
+    #[arg(long, default_value_t = 100)]
+    size: usize,
+    /// The callers are spread over this many clients
+    #[arg(long, default_value_t = 1)]
+    clients: usize,
+    /// Only serve, for this many seconds, or only call
+    #[arg(long)]
+    role: Option<Role>,
     /// Afterwards, count the SQS requests of this many idle seconds
     #[arg(long)]
     idle_seconds: Option<u64>,
@@ -41,6 +49,12 @@ enum Via {
     Nats,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Role {
+    Server,
+    Caller,
+}
+
 pub(crate) async fn run(args: Args) -> Result<Figures> {
     match args.via {
         Via::Sdk => ours(SqsTransport::new(sdk(&args.address)), &args).await,
@@ -48,7 +62,7 @@ pub(crate) async fn run(args: Args) -> Result<Figures> {
         Via::Nats => nats(&args).await,
         Via::Textbook => {
             let pair = Textbook::start(sdk(&args.address), args.concurrency).await?;
-            keep_calling(&args, move |body| pair.clone().call(body)).await
+            keep_calling(&args, move |_, body| pair.clone().call(body)).await
         }
     }
 }
@@ -67,16 +81,28 @@ async fn ours(sqs: impl Transport + Clone, args: &Args) -> Result<Figures> {
     let server = server.max_concurrency(args.slots.unwrap_or(args.concurrency.max(64)));
     let server = server.route_raw("echo", |body, _| async { Ok(body) }).build().await?;
     let monitor = server.monitor();
-    tokio::spawn(server.run(pending::<()>()));
-    let client = Client::connect(sqs).await?;
-    let echo = client.service("echo").await?;
-    let call = move |body| {
-        let call = echo.call_raw("echo", body);
+    match args.role {
+        Some(Role::Server) => {
+            server.run_with_cutoff(sleep(Duration::from_secs(args.seconds)), async {}).await?;
+            return gather(JoinSet::new(), 1).await;
+        }
+        Some(Role::Caller) => {}
+        None => drop(tokio::spawn(server.run(pending::<()>()))),
+    }
+    let (mut clients, mut services) = (Vec::new(), Vec::new());
+    for _ in 0..args.clients {
+        let client =
+            Client::builder(sqs.clone()).timeout(Duration::from_secs(100)).connect().await?;
+        services.push(client.service("echo").await?);
+        clients.push(client);
+    }
+    let call = move |caller: usize, body| {
+        let call = services[caller % services.len()].call_raw("echo", body);
         async { Ok(call.await?) }
     };
     let mut figures = keep_calling(args, call).await?;
     if let Some(seconds) = args.idle_seconds {
-        let requests = || client.stats().sqs_requests + monitor.sqs_requests();
+        let requests = || clients[0].stats().sqs_requests + monitor.sqs_requests();
         sleep(Duration::from_secs(1)).await; // The last deletes belong to the calls.
         let before = requests();
         sleep(Duration::from_secs(seconds)).await;
@@ -98,7 +124,7 @@ async fn nats(args: &Args) -> Result<Figures> {
         {}
     });
     let client = Arc::new(client);
-    keep_calling(args, move |body| {
+    keep_calling(args, move |_, body| {
         let client = client.clone();
         async move { Ok(String::from_utf8(client.request("echo", body.into()).await?.payload.into())?) }
     })
@@ -107,9 +133,10 @@ async fn nats(args: &Args) -> Result<Figures> {
 
 async fn keep_calling<F: Future<Output = Result<String>> + Send>(
     args: &Args,
-    call: impl Fn(String) -> F + Clone + Send + 'static,
+    call: impl Fn(usize, String) -> F + Send + Sync + 'static,
 ) -> Result<Figures> {
     let end = Instant::now() + Duration::from_secs(args.seconds);
+    let (call, size) = (Arc::new(call), args.size);
     let caller = |caller: usize| {
         let call = call.clone();
         async move {
@@ -117,8 +144,10 @@ async fn keep_calling<F: Future<Output = Result<String>> + Send>(
             while let started = Instant::now()
                 && (started < end || timings.is_empty())
             {
-                let request = body((caller << 32 | timings.len()) as u64, 100);
-                ensure!(call(request.clone()).await? == request, "a call got another's reply");
+                // Made twice, so that a waiting caller holds no copy.
+                let request = || body((caller << 32 | timings.len()) as u64, size);
+                let reply = call(caller, request()).await?;
+                ensure!(reply == request(), "a call got another's reply");
                 timings.push(started.elapsed());
             }
             Ok(timings)

@@ -1,5 +1,6 @@
 //! The benchmark's load generator. It checks every answer, and prints its figures as JSON.
 
+mod bare;
 mod calls;
 mod figures;
 mod messages;
@@ -25,6 +26,8 @@ enum Work {
     Wake(wake::Args),
     /// Serve and make calls
     Calls(calls::Args),
+    /// Be a server that only reads requests, and gives canned answers
+    Bare(bare::Args),
 }
 
 fn main() -> Result<()> {
@@ -35,6 +38,7 @@ fn main() -> Result<()> {
         Work::Send(args) => one_thread()?.block_on(messages::run(args, false)),
         Work::Wake(args) => one_thread()?.block_on(wake::run(args)),
         Work::Calls(args) => tokio::runtime::Runtime::new()?.block_on(calls::run(args)),
+        Work::Bare(args) => match tokio::runtime::Runtime::new()?.block_on(bare::serve(args))? {},
     }?;
     println!("{}", serde_json::to_string(&figures)?);
     Ok(())

@@ -40,6 +40,8 @@ mod clock;
 mod console;
 mod error;
 mod faults;
+#[cfg(all(any(test, fuzzing), feature = "auth"))]
+pub mod fuzzing;
 mod http;
 mod limits;
 mod listener;

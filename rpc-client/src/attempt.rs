@@ -61,7 +61,7 @@ impl Sending<'_> {
         }
 
         let mut intercepted = None;
-        let may_be_overtaken = client.store.is_some() && request.group.is_some();
+        let may_be_overtaken = request.group.is_some() && is_fifo(&request.destination.address);
         if may_be_overtaken || !self.interceptors().is_empty() {
             intercepted = Some(tokio::select! {
                 biased;
@@ -181,7 +181,8 @@ impl Sending<'_> {
     }
 
     /// The headers to send. A request of a FIFO group also gets its turn, to keep until it is in
-    /// the outbox: otherwise one whose interceptor or upload is slow would be overtaken.
+    /// the outbox: otherwise one that waits for an interceptor, an upload or a new reply queue would
+    /// be overtaken.
     async fn intercept(&self) -> Result<(Metadata, Option<Turn<'_>>), Failure> {
         let Self { request, client, .. } = self;
         let queue = &request.destination.address;

@@ -22,7 +22,7 @@ pub(crate) fn message(
     reply_to: Option<Arc<str>>,
     metadata: &Metadata,
 ) -> Result<(Arc<str>, OutgoingMessage), Failure> {
-    let mut message = OutgoingMessage::new(request.body()?);
+    let mut message = OutgoingMessage::new(request.body_to_send(client.retries.is_some())?);
     message.attributes.reserve(6);
     message.group_id.clone_from(&request.group);
     Attribute::CorrelationId.set(&mut message, id.clone());
@@ -63,12 +63,12 @@ pub(crate) fn message(
 
 /// The value of `Accept`.
 fn accepted(request: &Request, has_store: bool) -> Option<Arc<str>> {
-    static CONTROL: LazyLock<Arc<str>> = LazyLock::new(|| "control".into());
+    static USUAL: LazyLock<Arc<str>> = LazyLock::new(|| "control,pack".into());
     Some(match (request.awaits_reply(), request.inflow.is_some(), has_store) {
         (false, _, false) => return None,
         (false, _, true) => "pointer".into(),
-        (true, false, false) => CONTROL.clone(),
-        (true, false, true) => "control,pointer".into(),
+        (true, false, false) => USUAL.clone(),
+        (true, false, true) => "control,pointer,pack".into(),
         (true, true, false) => "control,stream".into(),
         (true, true, true) => "control,stream,pointer".into(),
     })

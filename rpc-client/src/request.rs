@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use sqs_rpc_core::internal::envelope::Reply;
 use sqs_rpc_core::internal::limits::MAX_RETENTION;
 use sqs_rpc_core::{Metadata, Scope};
@@ -42,7 +43,7 @@ pub(crate) struct Request {
     pub(crate) carrier: Carrier,
     pub(crate) destination: Arc<Destination>,
     pub(crate) method: Arc<str>,
-    body: Result<Arc<str>, serde_json::Error>,
+    body: Result<Mutex<Arc<str>>, serde_json::Error>,
     pub(crate) reply_to: ReplyTo,
     pub(crate) timeout: Option<Duration>,
     pub(crate) deadline: Option<Instant>,
@@ -74,7 +75,7 @@ impl Request {
             carrier,
             destination,
             method: method.into(),
-            body,
+            body: body.map(Mutex::new),
             reply_to: ReplyTo::Nobody,
             timeout: None,
             deadline: None,
@@ -107,8 +108,14 @@ impl Request {
     }
 
     pub(crate) fn body(&self) -> Result<Arc<str>, Failure> {
+        self.body_to_send(true)
+    }
+
+    /// Unless it may be sent again, the body is given away, and so is freed once SQS has it.
+    pub(crate) fn body_to_send(&self, may_repeat: bool) -> Result<Arc<str>, Failure> {
         let unwritable = |error| Failure::invalid(format!("the request has no JSON form: {error}"));
-        self.body.as_ref().map_err(unwritable).cloned()
+        let mut body = self.body.as_ref().map_err(unwritable)?.lock();
+        Ok(if may_repeat { body.clone() } else { std::mem::take(&mut *body) })
     }
 
     pub(crate) fn outgoing(&self) -> Result<Outgoing, Failure> {

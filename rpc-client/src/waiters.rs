@@ -8,13 +8,14 @@ use sqs_rpc_core::ReceivedMessage;
 use sqs_rpc_core::internal::LogLimit;
 use sqs_rpc_core::internal::envelope::{Attribute, Reply, accepts};
 use sqs_rpc_core::internal::own_queue::Recipients;
+use sqs_rpc_core::internal::pack::{self, Unpacked};
 
 use crate::controls::Controls;
 use crate::exchange::Exchange;
 use crate::inflow::Inflow;
 use crate::large_messages::LargeMessages;
 use crate::mailbox::Mailbox;
-use crate::{Failure, FailureKind, Message, VirtualQueueError};
+use crate::{Execution, Failure, FailureKind, Message, VirtualQueueError};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Waiter {
@@ -84,6 +85,30 @@ impl Waiters {
         }
     }
 
+    /// Ends the call that an entry of a pack is for, and says whether that still waited.
+    fn hand_over_entry(&self, entry: Unpacked<'_>) -> bool {
+        let (id, ending) = match entry {
+            Unpacked::Reply(id, reply) => (id, Ok(reply)),
+            Unpacked::Malformed(id) => {
+                let message = "the call's entry in a pack of replies is malformed";
+                (id, Err(Failure::new(FailureKind::BadReply, Execution::MayHaveRun, message)))
+            }
+            Unpacked::Unreadable => return false,
+        };
+        self.table.get(&*id).is_some_and(|waiter| match &*waiter {
+            Waiter::Call(call, None) => call.awaits_reply && call.end(ending),
+            _ => false,
+        })
+    }
+
+    fn count_orphan(&self) {
+        self.orphans.fetch_add(1, Ordering::Relaxed);
+        metrics::counter!("sqs_rpc_client_orphans_total").increment(1);
+        if let Some(suppressed) = self.orphan_log.allow() {
+            tracing::info!(suppressed, "deleted a reply that nobody was waiting for");
+        }
+    }
+
     fn discard(&self, reply: &Reply) {
         if let Some(large) = self.large.as_ref().filter(|_| reply.is_pointer) {
             large.discard(&reply.body);
@@ -126,6 +151,14 @@ impl Waiters {
 impl Recipients for Waiters {
     /// A reply that is late, a duplicate or for nobody is an orphan.
     fn route(&self, message: &ReceivedMessage) {
+        if pack::is_pack(message) {
+            for entry in pack::read(&message.body) {
+                if !self.hand_over_entry(entry) {
+                    self.count_orphan();
+                }
+            }
+            return;
+        }
         let key =
             Attribute::VirtualQueue.get(message).or_else(|| Attribute::CorrelationId.get(message));
         let reply = Reply::read(message);
@@ -139,11 +172,7 @@ impl Recipients for Waiters {
             Some(false) => {}
             None => self.discard(&reply),
         }
-        self.orphans.fetch_add(1, Ordering::Relaxed);
-        metrics::counter!("sqs_rpc_client_orphans_total").increment(1);
-        if let Some(suppressed) = self.orphan_log.allow() {
-            tracing::info!(suppressed, "deleted a reply that nobody was waiting for");
-        }
+        self.count_orphan();
     }
 
     fn queue_lost(&self) {

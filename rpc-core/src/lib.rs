@@ -12,6 +12,8 @@
 #[cfg(feature = "aws")]
 mod aws;
 mod contract;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod health;
 mod method;
 mod pointers;

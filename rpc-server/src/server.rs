@@ -87,7 +87,8 @@ impl Server {
         shutdown: impl Future,
         cutoff: impl Future,
     ) -> Result<(), ShutdownError> {
-        let mut intake = Intake::new(&self.link, &self.queue, &self.settings, &self.leases);
+        let budget = &self.pipeline.settlement.replies.budget;
+        let mut intake = Intake::new(&self.link, &self.queue, &self.settings, &self.leases, budget);
         let mut requests = JoinSet::new();
         let mut shutdown = pin!(shutdown);
         let running = Running::start(&self.leases.monitor.health);
@@ -98,7 +99,8 @@ impl Server {
                 arrivals = intake.next() => arrivals,
             };
             while requests.try_join_next().is_some() {}
-            requests.extend(arrivals.map(|arrival| self.pipeline.clone().serve(arrival)));
+            // Boxed, since spawning copies a future several times.
+            requests.extend(arrivals.map(|it| Box::pin(self.pipeline.clone().serve(it))));
         }
         drop(running);
 

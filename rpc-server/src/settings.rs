@@ -13,6 +13,7 @@ pub(crate) const DEFAULT_MAX_ATTEMPTS: u32 = 3;
 
 pub(crate) struct Settings {
     pub(crate) max_concurrency: usize,
+    pub(crate) max_held_bytes: usize,
     pub(crate) max_attempts: u32,
     pub(crate) visibility_timeout: Duration,
     pub(crate) poll_wait: Duration,
@@ -33,6 +34,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             max_concurrency: 64,
+            max_held_bytes: 256 << 20,
             max_attempts: DEFAULT_MAX_ATTEMPTS,
             visibility_timeout: Duration::from_secs(10),
             poll_wait: MAX_POLL_WAIT,
@@ -57,6 +59,7 @@ impl Settings {
             (1..=MAX_CONCURRENCY).contains(&self.max_concurrency),
             format_args!("the concurrency must be from 1 to {MAX_CONCURRENCY}"),
         )?;
+        require(self.max_held_bytes > 0, "max_held_bytes must be at least 1")?;
         require((1..1000).contains(&self.max_attempts), "max_attempts must be from 1 to 999")?;
         let timeout = self.visibility_timeout;
         require(

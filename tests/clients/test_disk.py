@@ -66,8 +66,8 @@ def process(*command) -> Iterator[tuple[int, str]]:
 
 @pytest.fixture
 def disk(tmp_path):
-    """24 MB that only one process has mounted, by the path that leads through that process."""
-    mount = 'mount -t tmpfs -o size=24m disk "$0" && echo mounted && exec sleep 600'
+    """12 MB that only one process has mounted, by the path that leads through that process."""
+    mount = 'mount -t tmpfs -o size=12m disk "$0" && echo mounted && exec sleep 600'
     with process("unshare", "--map-root-user", "--mount", "sh", "-c", mount, tmp_path) as (pid, said):
         assert said == "mounted\n"
         yield pid, tmp_path
@@ -91,7 +91,7 @@ def take_all_room(folder):
 def test_a_disk_that_the_broker_filled_can_be_drained_and_filled_again(disk):
     with broker_on(disk) as broker:
         sent = broker.fill()
-        assert sent * 20_000 > 15e6
+        assert sent * 20_000 > 7e6
     with broker_on(disk) as broker:
         assert broker.drain() == sent
         assert broker.fill() > sent * 0.9
@@ -100,9 +100,9 @@ def test_a_disk_that_the_broker_filled_can_be_drained_and_filled_again(disk):
 @pytest.mark.parametrize("restarts", [False, True])
 def test_a_disk_that_another_filled_can_be_drained_and_then_takes_sends(disk, restarts):
     with broker_on(disk) as broker:
-        assert all(broker.send()[0] == 200 for _ in range(200))
+        assert all(broker.send()[0] == 200 for _ in range(100))
         take_all_room(broker.disk)
-        sent = 200 + broker.fill()
+        sent = 100 + broker.fill()
         if not restarts:
             assert broker.drain() == sent
             assert broker.takes_sends_again()
@@ -110,3 +110,19 @@ def test_a_disk_that_another_filled_can_be_drained_and_then_takes_sends(disk, re
     with broker_on(disk) as broker:
         assert broker.drain() == sent
         assert broker.takes_sends_again()
+
+
+def test_a_redrive_finishes_on_a_full_disk(disk):
+    arn = "arn:aws:sqs:us-east-1:000000000000:"
+    with broker_on(disk) as broker:
+        policy = json.dumps({"deadLetterTargetArn": arn + "jobs", "maxReceiveCount": 1})
+        broker.send()
+        broker.call("CreateQueue", QueueName="home", Attributes={"RedrivePolicy": policy})
+        sent = 1 + broker.fill()
+        take_all_room(broker.disk)
+        broker.call("StartMessageMoveTask", SourceArn=arn + "jobs", DestinationArn=arn + "home")
+        for _ in range(1000):
+            task = broker.call("ListMessageMoveTasks", SourceArn=arn + "jobs")[1]["Results"][0]
+            if task["Status"] != "RUNNING":
+                break
+        assert task["ApproximateNumberOfMessagesMoved"] == sent

@@ -3,10 +3,12 @@
 mod faulty;
 mod faulty_store;
 mod prefixed;
+mod wire;
 
 pub use faulty::{Batch, Fault, Faulty, Operation, Seen};
 pub use faulty_store::FaultyStore;
 pub use prefixed::Prefixed;
+pub use wire::{attribute, correlation_ids};
 
 /// Runs the Rust code of the manual as doctests.
 #[cfg(doctest)]

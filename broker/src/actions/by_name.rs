@@ -29,19 +29,19 @@ impl Input<'_> {
 
 /// A form that any action's result can take.
 pub(crate) trait Output: Sized {
-    fn of(result: &impl Serialize) -> serde_json::Result<Self>;
+    fn of(result: &impl Serialize, bytes_of_bodies: usize) -> serde_json::Result<Self>;
 }
 
 impl Output for serde_json::Value {
-    fn of(result: &impl Serialize) -> serde_json::Result<Self> {
+    fn of(result: &impl Serialize, _: usize) -> serde_json::Result<Self> {
         serde_json::to_value(result)
     }
 }
 
 impl Output for Vec<u8> {
-    fn of(result: &impl Serialize) -> serde_json::Result<Self> {
+    fn of(result: &impl Serialize, bytes_of_bodies: usize) -> serde_json::Result<Self> {
         // Enough for most answers, which saves growing the buffer several times.
-        let mut json = Self::with_capacity(4096);
+        let mut json = Self::with_capacity(4096 + bytes_of_bodies + bytes_of_bodies / 4);
         serde_json::to_writer(&mut json, result)?;
         Ok(json)
     }
@@ -57,7 +57,8 @@ pub(crate) async fn perform<O: Output>(
         ($($module:ident: $($action:ident),+;)+) => {
             match name {
                 $($(ActionName::$action => {
-                    O::of(&context.perform(input.into_request::<$module::$action>()?).await?)
+                    let result = context.perform(input.into_request::<$module::$action>()?).await?;
+                    O::of(&result, $module::$action::bytes_of_bodies(&result))
                 })+)+
             }
         };

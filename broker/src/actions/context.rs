@@ -24,6 +24,11 @@ pub(crate) trait Action: DeserializeOwned + Send {
     type Output: Serialize + Send;
 
     fn run(self, context: &Context<'_>) -> impl Future<Output = Result<Self::Output>> + Send;
+
+    /// For sizing the response.
+    fn bytes_of_bodies(_: &Self::Output) -> usize {
+        0
+    }
 }
 
 /// One request's view of the broker.

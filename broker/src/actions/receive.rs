@@ -38,6 +38,10 @@ impl Action for ReceiveMessage {
     const NAME: ActionName = ActionName::ReceiveMessage;
     type Output = Received;
 
+    fn bytes_of_bodies(received: &Received) -> usize {
+        received.deliveries.iter().map(|it| it.message.content.body.len()).sum()
+    }
+
     async fn run(self, context: &Context<'_>) -> Result<Received> {
         let node = context.node;
         let queue =

@@ -85,7 +85,7 @@ impl Serialize for Shown<'_> {
         let mut map = to.serialize_map(None)?;
         map.serialize_entry("MessageId", &message.id)?;
         map.serialize_entry("ReceiptHandle", &AsText(receipt))?;
-        map.serialize_entry("MD5OfBody", &Hex(message.content.body_digest))?;
+        map.serialize_entry("MD5OfBody", &Hex(message.content.digest()))?;
         map.serialize_entry("Body", &message.content.body)?;
 
         if self.of.selection.system.contains(&true) {

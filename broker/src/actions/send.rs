@@ -227,9 +227,10 @@ impl SendMessage {
 
         let group = self.message_group_id;
         let extras = Extras { attributes, trace_header, group, deduplication_id, source: None };
-        let content = Content::new(body, extras);
+        let mut content = Content::new(body, extras);
+        content.body_digest = context.shows_digests.then(|| content.digest());
         let digests = Digests {
-            body: content.body_digest,
+            body: content.body_digest.unwrap_or_default(),
             attributes: attributes_digest,
             system: system_digest,
         };

@@ -92,11 +92,6 @@ records! {
         target: Arc<str>,
         max_receive_count: u32,
     }
-    struct Content = message::Content {
-        body: Arc<str>,
-        body_digest: [u8; 16],
-        extras: Option<Extras>,
-    }
     struct Extras = message::Extras {
         attributes: Vec<Attribute>,
         trace_header: Option<Arc<str>>,
@@ -160,6 +155,28 @@ records! {
     enum Remembered = memo::Remembered { Send(accepted: Accepted), Attempt(attempt: Attempt), }
     enum TaskStatus = move_task::TaskStatus {
         Running, Completed, Cancelled, DestinationGone, SourceUnknown, OutOfTime,
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Content {
+    body: Arc<str>,
+    body_digest: [u8; 16],
+    extras: Option<Extras>,
+}
+
+impl Record<message::Content> for Content {
+    fn of(live: &message::Content) -> Self {
+        Self {
+            body: live.body.clone(),
+            body_digest: live.digest(),
+            extras: Record::of(&live.extras),
+        }
+    }
+
+    fn into_live(self) -> message::Content {
+        let Self { body, body_digest, extras } = self;
+        message::Content { body, body_digest: Some(body_digest), extras: extras.into_live() }
     }
 }
 

@@ -36,7 +36,7 @@ const PRESIGNING: [&str; 6] = [
 
 /// Secret keys, by their ids.
 #[derive(Clone, Default)]
-pub(super) struct AccessKeys(pub(super) BTreeMap<String, String>);
+pub(crate) struct AccessKeys(pub(crate) BTreeMap<String, String>);
 
 impl fmt::Debug for AccessKeys {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -61,7 +61,7 @@ impl AccessKeys {
             .error("Give an access key's id as the user name, and its secret as the password."))
     }
 
-    pub(super) fn verify(
+    pub(crate) fn verify(
         &self,
         head: &Parts,
         body: &[u8],

@@ -15,7 +15,8 @@ use crate::model::time::Timestamp;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Content {
     pub(crate) body: Arc<str>,
-    pub(crate) body_digest: Digest,
+    /// None while nobody has asked, as in process.
+    pub(crate) body_digest: Option<Digest>,
     /// Behind a pointer, so that a plain message pays eight bytes for all of it.
     pub(crate) extras: Option<Arc<Extras>>,
 }
@@ -41,8 +42,11 @@ static NO_EXTRAS: Extras = Extras {
 
 impl Content {
     pub(crate) fn new(body: Arc<str>, extras: Extras) -> Self {
-        let body_digest = Md5::digest(body.as_bytes()).into();
-        Self { body, body_digest, extras: (extras != NO_EXTRAS).then(|| Arc::new(extras)) }
+        Self { body, body_digest: None, extras: (extras != NO_EXTRAS).then(|| Arc::new(extras)) }
+    }
+
+    pub(crate) fn digest(&self) -> Digest {
+        self.body_digest.unwrap_or_else(|| Md5::digest(self.body.as_bytes()).into())
     }
 
     pub(crate) fn extras(&self) -> &Extras {

@@ -61,7 +61,7 @@ impl Policy {
             || json!({"Version": "2008-10-17", "Id": format!("{arn}/SQSDefaultPolicy")}),
             Self::document,
         );
-        let mut statements = one_or_many(document.get("Statement")).to_vec();
+        let mut statements = take_statements(&mut document);
         if statements.iter().any(|statement| statement["Sid"] == grant.label) {
             return Err(Error::invalid_value("Label", grant.label, "Already exists."));
         }
@@ -74,13 +74,15 @@ impl Policy {
             "Resource": arn,
         }));
         document["Statement"] = statements.into();
-        Self::parse(document.to_string())
+        let text = document.to_string();
+        drop(document);
+        Self::parse(text)
     }
 
     /// The policy of a queue without one statement, or none if that was its last.
     pub(crate) fn without_label(current: Option<&Self>, label: &str) -> Result<Option<Self>> {
         let mut document = current.map_or(Value::Null, Self::document);
-        let mut statements = one_or_many(document.get("Statement")).to_vec();
+        let mut statements = take_statements(&mut document);
         let index = statements
             .iter()
             .position(|statement| statement["Sid"] == label)
@@ -100,7 +102,20 @@ impl Policy {
 
 impl PartialEq for Policy {
     fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0 || self.document() == other.document()
+        // One tree at a time: each can take a hundred times its text.
+        let in_key_order = |policy: &Self| {
+            let mut document = policy.document();
+            document.sort_all_objects();
+            document.to_string()
+        };
+        self.0 == other.0 || in_key_order(self) == in_key_order(other)
+    }
+}
+
+fn take_statements(document: &mut Value) -> Vec<Value> {
+    match document.get_mut("Statement").map(Value::take) {
+        Some(Value::Array(statements)) => statements,
+        other => Vec::from_iter(other),
     }
 }
 

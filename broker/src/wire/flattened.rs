@@ -78,11 +78,11 @@ fn collection(name: &str) -> Option<(&'static str, Shape)> {
 
 /// Names and values, in the order of the names' parts.
 #[derive(Debug)]
-pub(super) struct Parameters(Vec<(String, String)>);
+pub(crate) struct Parameters(Vec<(String, String)>);
 
 impl Parameters {
     /// Reads URL-encoded forms. Of two parameters with one name, the later wins.
-    pub(super) fn parse(forms: &[&[u8]]) -> Result<Self> {
+    pub(crate) fn parse(forms: &[&[u8]]) -> Result<Self> {
         let mut all = Vec::new();
         let pairs = forms.iter().flat_map(|form| form.split(|&byte| byte == b'&'));
         for pair in pairs.filter(|pair| !pair.is_empty()) {
@@ -101,11 +101,11 @@ impl Parameters {
         Ok(Self(all))
     }
 
-    pub(super) fn action(&self) -> Option<&str> {
+    pub(crate) fn action(&self) -> Option<&str> {
         self.0.iter().rfind(|(name, _)| name == "Action").map(|(_, value)| value.as_str())
     }
 
-    pub(super) fn into_request(mut self, action: ActionName) -> Result<Map<String, Value>> {
+    pub(crate) fn into_request(mut self, action: ActionName) -> Result<Map<String, Value>> {
         let root = Node { value: None, below: &mut self.0, shared_bytes: 0 };
         let mut request = root.into_members(Level::Request)?;
         if action.is_batch() {
@@ -258,16 +258,6 @@ mod tests {
             });
             let entries = texts.values().map(|text| json!({"Id": text, "MessageAttributes": {text: [null, null, null, null, null]}}));
             prop_assert_eq!(&read(&form.collect::<String>()).unwrap()["Entries"], &Value::from_iter(entries));
-        }
-
-        #[test]
-        fn any_form_is_read_or_is_the_senders_fault(
-            form in "(Entries|MessageAttribute|Tags?|Name|Value|MaxResults|[0-9]{1,12}|%[0-9A-F]{0,2}|[.]|[.]1[.]|[&=+-]){0,40}",
-        ) {
-            match read(&form) {
-                Ok(request) => prop_assert!(request["Entries"].is_array()),
-                Err(error) => prop_assert!(error.is_senders_fault()),
-            }
         }
     }
 }

@@ -52,11 +52,43 @@ async fn at_the_limit_on_file_size_sends_wait_until_the_queue_is_drained_even_af
 }
 
 #[tokio::test]
+async fn a_log_that_a_backup_keeps_full_is_waited_for() {
+    let folder = TempDir::new().unwrap();
+    let broker = Running::start(command_after("ulimit -f 1000", &flags(folder.path()))).await;
+    let mut sqs = broker.connect().await;
+    sqs.call("SendMessage", message(10)).await;
+    let backup = rusqlite::Connection::open(folder.path().join("broker.sqlite")).unwrap();
+    backup.execute_batch("BEGIN; SELECT * FROM commits").unwrap();
+
+    let tagging = async {
+        for round in 0..300 {
+            sqs.call("TagQueue", json!({"QueueUrl": "jobs", "Tags": {"n": format!("{round:03}")}}))
+                .await;
+        }
+    };
+    // The writer gives up its reserve when it finds no room.
+    let ending_the_backup = async {
+        for _ in 0..100_000 {
+            if !folder.path().join("reserve").exists() {
+                return drop(backup);
+            }
+            broker.raw("GET /metrics", "Host: localhost\r\n", b"").await;
+        }
+        panic!("the log never filled");
+    };
+    tokio::join!(tagging, ending_the_backup);
+}
+
+#[tokio::test]
 async fn storage_that_cannot_be_written_is_refused_at_the_start_with_the_cause() {
     let folder = TempDir::new().unwrap();
-    Running::start(command(&flags(folder.path()))).await.stop("TERM").await;
-    let said = refusal(command_after("ulimit -f 1", &flags(folder.path()))).await;
-    assert!(said.contains("File too large"), "{said}");
+    let broker = Running::start(command(&flags(folder.path()))).await;
+    broker.connect().await.call("SendMessage", message(1_000_000)).await;
+    broker.stop("TERM").await;
+    for (limit, cause) in [("ulimit -f 1", "File too large"), ("ulimit -f 500", "`ulimit -f`")] {
+        let said = refusal(command_after(limit, &flags(folder.path()))).await;
+        assert!(said.contains(cause), "{said}");
+    }
 
     // Permissions would not stop root. With this version in its header, SQLite only reads a file.
     let path = folder.path().join("broker.sqlite");

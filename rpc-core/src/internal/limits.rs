@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::OutgoingMessage;
+use crate::{OutgoingMessage, ReceivedMessage};
 
 /// Entries in one batch, and messages in one receive.
 pub const MAX_BATCH_ENTRIES: usize = 10;
@@ -30,6 +30,11 @@ pub fn message_size(message: &OutgoingMessage) -> usize {
     let attributes = message.attributes.iter();
     message.body.len()
         + attributes.map(|(name, value)| attribute_size(name, value.len())).sum::<usize>()
+}
+
+/// The text that a received message holds.
+pub fn received_size(message: &ReceivedMessage) -> usize {
+    message.body.len() + message.attributes.iter().map(|(_, value)| value.len()).sum::<usize>()
 }
 
 /// Checks a body or attribute value. The error completes a sentence that starts with its name.

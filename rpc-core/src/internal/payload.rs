@@ -77,19 +77,8 @@ impl Payload {
 
     /// The payload that `pointer` names, if that lies in our own store and outside its records.
     pub fn at(store: &Arc<StoreLink>, pointer: &str) -> Result<Self, PayloadError> {
-        // S3's keys have at most 1,024 bytes. An error would quote a longer text, and multiply it.
-        let read = (pointer.len() <= 8192).then(|| serde_json::from_str(pointer).ok());
-        let (_class, pointer): (String, Pointer) =
-            read.flatten().ok_or(PayloadError::Refused("has a malformed pointer"))?;
-        let (bucket, prefix) = store.store.location();
-        let key = pointer.s3_key.strip_prefix(prefix).filter(|_| pointer.s3_bucket_name == bucket);
-        let key =
-            key.ok_or(PayloadError::Refused("is in another store; give both sides the same"))?;
-        // Some file systems ignore case.
-        if !is_key(key) || key.to_ascii_lowercase().starts_with(RECORDS) {
-            return Err(PayloadError::Refused("has a key that no pointer may name"));
-        }
-        Ok(Self { store: store.clone(), key: key.to_owned(), is_kept: false })
+        let key = key_in(pointer, store.store.location())?;
+        Ok(Self { store: store.clone(), key, is_kept: false })
     }
 
     /// Reads it. The size that its message states is not trusted.
@@ -124,4 +113,22 @@ impl Drop for Payload {
             });
         }
     }
+}
+
+/// The key that `pointer` names in the store at this bucket and prefix.
+pub(crate) fn key_in(
+    pointer: &str,
+    (bucket, prefix): (&str, &str),
+) -> Result<String, PayloadError> {
+    // S3's keys have at most 1,024 bytes. An error would quote a longer text, and multiply it.
+    let read = (pointer.len() <= 8192).then(|| serde_json::from_str(pointer).ok());
+    let (_class, pointer): (String, Pointer) =
+        read.flatten().ok_or(PayloadError::Refused("has a malformed pointer"))?;
+    let key = pointer.s3_key.strip_prefix(prefix).filter(|_| pointer.s3_bucket_name == bucket);
+    let key = key.ok_or(PayloadError::Refused("is in another store; give both sides the same"))?;
+    // Some file systems ignore case.
+    if !is_key(key) || key.to_ascii_lowercase().starts_with(RECORDS) {
+        return Err(PayloadError::Refused("has a key that no pointer may name"));
+    }
+    Ok(key.to_owned())
 }

@@ -16,6 +16,13 @@ impl ServerBuilder {
         self
     }
 
+    /// No poll starts while requests and unsent replies of over 16 KiB take this much memory, so
+    /// fewer handlers run at once when bodies are large. Default: 256 MiB.
+    pub fn max_held_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_held_bytes = bytes;
+        self
+    }
+
     /// After how many runs a [`retryable`](crate::Method::retryable) error is sent to the caller after all.
     /// Default: 3.
     ///

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqs_rpc_core::ReceiveOptions;
-use sqs_rpc_core::internal::limits::MAX_BATCH_ENTRIES;
-use sqs_rpc_core::internal::{Link, LogLimit, Poller, Received, is_fifo, may_be_missing};
+use sqs_rpc_core::internal::limits::{MAX_BATCH_ENTRIES, received_size};
+use sqs_rpc_core::internal::{
+    Budget, Link, LogLimit, Poller, Received, Share, is_fifo, may_be_missing,
+};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::lease::{Lease, Leases};
@@ -19,6 +21,7 @@ pub(crate) struct Arrival {
     pub(crate) delivery: Delivery,
     pub(crate) lease: Lease,
     pub(crate) slot: OwnedSemaphorePermit,
+    pub(crate) memory: Option<Share>,
 }
 
 pub(crate) struct Intake<'a> {
@@ -26,6 +29,7 @@ pub(crate) struct Intake<'a> {
     queue: &'a RequestQueue,
     settings: &'a Settings,
     leases: &'a Arc<Leases>,
+    budget: &'a Arc<Budget>,
     poller: Poller,
 }
 
@@ -35,6 +39,7 @@ impl<'a> Intake<'a> {
         queue: &'a RequestQueue,
         settings: &'a Settings,
         leases: &'a Arc<Leases>,
+        budget: &'a Arc<Budget>,
     ) -> Self {
         // On a FIFO queue, requests received behind a failing one would use up their receives
         // without running.
@@ -42,8 +47,9 @@ impl<'a> Intake<'a> {
         let mut options = ReceiveOptions::new(batch, settings.poll_wait);
         options.visibility_timeout = Some(settings.visibility_timeout);
         let (slots, health) = (settings.max_concurrency, leases.monitor.health.clone());
-        let poller = Poller::new(link.clone(), queue.url.clone(), options, slots, health);
-        Self { link, queue, settings, leases, poller }
+        let poller =
+            Poller::new(link.clone(), queue.url.clone(), options, slots, budget.clone(), health);
+        Self { link, queue, settings, leases, budget, poller }
     }
 
     /// Waits for a poll to succeed, and gives what it brought. Cancel safe.
@@ -54,8 +60,9 @@ impl<'a> Intake<'a> {
             let lease = Lease::new(self.leases.clone(), handle, at);
             // A message beyond those asked for has no slot; dropping its lease releases it.
             let slot = slots.split(1)?;
+            let memory = self.budget.take(1, received_size(&message));
             let delivery = Delivery::new(message, at, || self.link.transport().now());
-            Some(Arrival { delivery, lease, slot })
+            Some(Arrival { delivery, lease, slot, memory })
         })
     }
 

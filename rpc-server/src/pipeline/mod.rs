@@ -25,11 +25,11 @@ use crate::settlement::{Event, Extras};
 impl Pipeline {
     /// Not an `async fn`, which would hold its arguments twice.
     pub(crate) fn serve(self: Arc<Self>, arrival: Arrival) -> impl Future<Output = ()> {
-        let Arrival { delivery, mut lease, mut slot } = arrival;
+        let Arrival { delivery, mut lease, mut slot, memory } = arrival;
         async move {
             let (outcome, disposal) = self.pass(&delivery, &mut lease, &mut slot).await;
             lease.settle(outcome, disposal, self.spent_payload(&delivery, outcome));
-            drop(slot);
+            drop((delivery, memory, slot));
         }
     }
 

@@ -3,6 +3,7 @@
 mod decide;
 mod log;
 mod outbox;
+mod packing;
 mod replies;
 
 use std::pin::pin;

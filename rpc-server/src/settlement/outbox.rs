@@ -3,35 +3,45 @@
 use std::sync::Arc;
 
 use sqs_rpc_core::internal::limits::message_size;
-use sqs_rpc_core::internal::{Attempt, Batcher, Entry, Link, Next, is_transient, may_be_missing};
+use sqs_rpc_core::internal::{
+    Attempt, Batcher, Entry, Link, Next, is_transient, may_be_missing, pack,
+};
 use sqs_rpc_core::{BatchResult, OutgoingMessage, TransportError, TransportErrorKind};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::packing::{self, Parcel};
+
 /// The replies on their way. Each is awaited by a request that holds a slot, which bounds them.
 #[derive(Debug)]
 pub(super) struct Outbox(Batcher<Outbound>);
+
+/// How one message is sent.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Terms {
+    /// No retry starts after this.
+    pub(super) give_up_at: Instant,
+    /// Until this, its queue may be missing only because it is new.
+    pub(super) new_until: Instant,
+    pub(super) may_pack: bool,
+}
 
 impl Outbox {
     pub(super) fn new(link: Arc<Link>) -> Self {
         Self(Batcher::new(link, None))
     }
 
-    /// Sends a reply, starting no retry after `give_up_at`. Dropping the future stops the retries.
-    ///
-    /// Until `new_until`, its queue may be missing only because it is new.
+    /// Dropping the future stops the retries.
     pub(super) fn send(
         &self,
         queue: Arc<str>,
         message: OutgoingMessage,
-        give_up_at: Instant,
-        new_until: Instant,
+        terms: Terms,
     ) -> impl Future<Output = Result<(), TransportError>> + use<> {
         let (done, result) = oneshot::channel();
-        self.0.push(
-            queue,
-            Outbound { message, give_up_at, new_until, last_error: None, done: Some(done) },
-        );
+        let size_in_pack = terms.may_pack.then(|| pack::size_of_entry(&message)).flatten();
+        let parcel = Arc::new(Parcel { message, size_in_pack });
+        self.0.push(queue, Outbound { parcel, terms, last_error: None, done: Some(done) });
         async {
             let stopped =
                 || TransportError::new(TransportErrorKind::Uncertain, "the sender stopped");
@@ -42,9 +52,8 @@ impl Outbox {
 
 #[derive(Debug)]
 struct Outbound {
-    message: OutgoingMessage,
-    give_up_at: Instant,
-    new_until: Instant,
+    parcel: Arc<Parcel>,
+    terms: Terms,
     last_error: Option<TransportError>,
     done: Option<oneshot::Sender<Result<(), TransportError>>>,
 }
@@ -58,21 +67,25 @@ impl Outbound {
 }
 
 impl Entry for Outbound {
-    type Wire = OutgoingMessage;
+    type Wire = Arc<Parcel>;
 
-    async fn request(link: &Link, queue: &str, batch: &[OutgoingMessage]) -> BatchResult {
-        link.send(queue, batch).await
+    async fn request(link: &Link, queue: &str, batch: &[Arc<Parcel>]) -> BatchResult {
+        packing::send(link, queue, batch).await
     }
 
     fn size(&self) -> usize {
-        message_size(&self.message)
+        message_size(&self.parcel.message)
     }
 
-    fn begin(&mut self) -> Option<OutgoingMessage> {
-        if let Some(error) = self.last_error.take_if(|_| Instant::now() >= self.give_up_at) {
+    fn size_in_pack(&self) -> Option<usize> {
+        self.parcel.size_in_pack
+    }
+
+    fn begin(&mut self) -> Option<Arc<Parcel>> {
+        if let Some(error) = self.last_error.take_if(|_| Instant::now() >= self.terms.give_up_at) {
             self.report(Err(error));
         }
-        self.done.as_ref().filter(|done| !done.is_closed()).map(|_| self.message.clone())
+        self.done.as_ref().filter(|done| !done.is_closed()).map(|_| self.parcel.clone())
     }
 
     fn finish(&mut self, result: Result<(), TransportError>, attempt: Attempt) -> Next {
@@ -84,7 +97,7 @@ impl Entry for Outbound {
             Err(error)
                 if may_be_missing(&error)
                     && attempt.queue_may_be_new
-                    && Instant::now() < self.new_until =>
+                    && Instant::now() < self.terms.new_until =>
             {
                 self.last_error = Some(error);
                 Next::AwaitQueue

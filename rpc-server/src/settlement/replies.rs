@@ -7,14 +7,15 @@ use sqs_rpc_core::internal::envelope::{self, Attribute, Reply, Status};
 use sqs_rpc_core::internal::limits::{
     MAX_INVISIBILITY, MAX_MESSAGE_BYTES, check_text, message_size,
 };
+use sqs_rpc_core::internal::pack::PACK;
 use sqs_rpc_core::internal::payload::{Payload, PayloadError};
-use sqs_rpc_core::internal::{Link, StoreLink, is_fifo, is_transient};
+use sqs_rpc_core::internal::{Budget, Link, StoreLink, is_fifo, is_transient};
 use sqs_rpc_core::{OutgoingMessage, TransportError};
 use tokio::time::Instant;
 
 use super::decide::Target;
 use super::log::Log;
-use super::outbox::Outbox;
+use super::outbox::{Outbox, Terms};
 use crate::delivery::Delivery;
 use crate::settings::Settings;
 
@@ -27,6 +28,8 @@ pub(crate) struct Replies {
     link: Arc<Link>,
     store: Option<Arc<StoreLink>>,
     outbox: Outbox,
+    /// Shared with intake, which waits for it.
+    pub(crate) budget: Arc<Budget>,
     patience: Duration,
     log: Arc<Log>,
 }
@@ -45,7 +48,8 @@ impl Replies {
         log: Arc<Log>,
     ) -> Self {
         let patience = if settings.run_through_outages { MAX_INVISIBILITY } else { REPLY_PATIENCE };
-        Self { outbox: Outbox::new(link.clone()), link, store, patience, log }
+        let budget = Budget::new(settings.max_held_bytes);
+        Self { outbox: Outbox::new(link.clone()), budget, link, store, patience, log }
     }
 
     /// When a message for the caller of `delivery` is no longer worth another try.
@@ -62,9 +66,13 @@ impl Replies {
     ) -> Result<(), TransportError> {
         let (give_up_at, log) = (self.give_up_at(delivery), &self.log);
         let write = |reply| self.write(delivery, address, reply, stream);
-        let send = |(queue, message)| {
-            self.outbox.send(queue, message, give_up_at, delivery.reply_queue_new_until)
+        let terms = Terms {
+            give_up_at,
+            new_until: delivery.reply_queue_new_until,
+            may_pack: delivery.accepts(PACK),
         };
+        let send = |(queue, message)| self.outbox.send(queue, message, terms);
+        let _held = self.budget.take(1, reply.body.len());
         // Only a raw handler's result can fail this.
         if let Err(problem) = check_text(&reply.body) {
             log.warn(delivery, "the handler's result cannot be sent", format_args!("it {problem}"));
@@ -114,7 +122,8 @@ impl Replies {
     ) -> impl Future<Output = Result<(), TransportError>> + use<> {
         // With no id of the call's, which would make a FIFO queue drop it as a duplicate.
         let queue = envelope::address_to(&mut message, address, "", self.link.entropy());
-        self.outbox.send(queue, message, give_up_at, delivery.reply_queue_new_until)
+        let new_until = delivery.reply_queue_new_until;
+        self.outbox.send(queue, message, Terms { give_up_at, new_until, may_pack: false })
     }
 
     /// Sends the request as it came to `queue`.
@@ -134,7 +143,9 @@ impl Replies {
             copy.attributes.retain(|(name, _)| name != Attribute::TimeoutMs.name());
             copy = envelope::with_timeout(&copy, left);
         }
-        self.outbox.send(queue.clone(), copy, Instant::now() + REPLY_PATIENCE, Instant::now())
+        let now = Instant::now();
+        let terms = Terms { give_up_at: now + REPLY_PATIENCE, new_until: now, may_pack: false };
+        self.outbox.send(queue.clone(), copy, terms)
     }
 
     /// The message that carries `reply`, and the queue that it is for.

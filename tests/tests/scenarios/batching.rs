@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use sqs_rpc_client::Execution::{DidNotRun, MayHaveRun};
 use sqs_rpc_client::TransportErrorKind::{Refused, Unavailable, Uncertain};
-use sqs_rpc_client::{Client, FailureKind};
+use sqs_rpc_client::{Client, FailureKind, Transport};
 use sqs_rpc_server::Outcome;
 use sqs_rpc_tests::{Fault, Operation};
 use tokio::time::Instant;
@@ -90,6 +90,24 @@ async fn a_group_keeps_its_order_through_retries(world: World) {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_that_waits_for_a_new_reply_queue_keeps_its_place_in_its_group() {
+    let world = World::in_process();
+    let serving = start(world.server_on(world.sqs(), "line.fifo")).await;
+    let sqs = world.sqs();
+    let client = Client::connect(sqs.clone()).await.unwrap();
+    let service = client.service("line.fifo").await.unwrap();
+    sqs.inject(Operation::CreateQueue, 1, Fault::Delay(secs(3)));
+    sqs.delete_queue(&client.reply_queue_url().unwrap()).await.unwrap();
+    until(async || client.reply_queue_url().is_none()).await;
+
+    let (call, send) = (service.call(echo(1)).group("g"), service.send(echo(2)).group("g"));
+    let (called, second) = tokio::join!(biased; call.into_future(), send.into_future());
+    serving.until(Outcome::Completed, 1).await;
+    assert_eq!(called.unwrap(), "1");
+    assert_eq!(world.runs.lock()[1].correlation_id(), Some(&*second.unwrap()));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lone_call_waits_for_no_timer() {
     let world = World::in_process();
     let _serving = world.serve().await;
@@ -102,14 +120,14 @@ async fn a_lone_call_waits_for_no_timer() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn under_load_a_call_costs_under_seven_tenths_of_a_request() {
+async fn under_load_a_call_costs_under_four_tenths_of_a_request_even_with_64_slots() {
     let world = World::in_process();
     let serving = world.serve().await;
     let (_client, service) = world.connect().await;
     keep_in_flight(&service, 512, 20).await;
     serving.stop().await;
     let per_call = world.broker.request_count() as f64 / 10_240.0;
-    assert!(per_call <= 0.7, "{per_call}");
+    assert!(per_call <= 0.4, "{per_call}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -123,7 +141,7 @@ async fn slow_requests_overlap_and_stay_full() {
     keep_in_flight(&service, 512, 20).await;
     let per_second = 10_240.0 / started.elapsed().as_secs_f64();
     let per_call = world.broker.request_count() as f64 / 10_240.0;
-    assert!(per_second >= 5000.0 && per_call <= 0.7, "{per_second} a second, {per_call} a call");
+    assert!(per_second >= 5000.0 && per_call <= 0.36, "{per_second} a second, {per_call} a call");
 }
 
 #[tokio::test(start_paused = true)]

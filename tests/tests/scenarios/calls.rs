@@ -1,17 +1,23 @@
 //! Calls that go as intended.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 use sqs_rpc_client::{CallError, Client, Execution, FailureKind};
 use sqs_rpc_core::{ReceiveOptions, Transport};
 use sqs_rpc_server::{Context, Outcome, Server};
+use sqs_rpc_tests::{Seen, attribute, correlation_ids};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tower::timeout::TimeoutLayer;
 use tower::{ServiceBuilder, ServiceExt};
 
-use crate::world::{Job, QUEUE, Trouble, World, assert_fails, echo, secs, start, until, work};
+use crate::world::{
+    Job, QUEUE, Trouble, World, assert_fails, connect, echo, secs, start, until, work,
+};
 
 on_any_endpoint!(
     a_call_gives_the_response_or_the_typed_error,
@@ -33,25 +39,58 @@ async fn a_call_gives_the_response_or_the_typed_error(world: World) {
     assert!(matches!(error, CallError::Method(Trouble::Lasting)));
 }
 
+/// How often SQS has delivered the same request or reply again. Nothing else excuses a second run or
+/// an orphan.
+#[derive(Default)]
+struct Repeats {
+    seen: HashSet<(bool, String)>,
+    requests: usize,
+    replies: usize,
+}
+
+impl Repeats {
+    fn note(&mut self, seen: Seen<'_>) {
+        let Seen::Received(message) = seen else { return };
+        let is_request = attribute(&message.attributes, "Method").is_some();
+        for id in correlation_ids(&message.attributes, &message.body) {
+            let count = if is_request { &mut self.requests } else { &mut self.replies };
+            *count += usize::from(!self.seen.insert((is_request, id)));
+        }
+    }
+}
+
 async fn ten_thousand_calls_each_get_their_own_reply_and_leave_nothing(world: World) {
-    let servers = [world.serve().await, world.serve().await, world.serve().await];
-    let mut clients = Vec::new();
+    const CALLS: usize = 10_000;
+    let repeats = Arc::<Mutex<Repeats>>::default();
+    let watched = || {
+        let (sqs, repeats) = (world.sqs(), repeats.clone());
+        sqs.watch(move |seen| repeats.lock().note(seen));
+        sqs
+    };
+    let (mut servers, mut clients) = (Vec::new(), Vec::new());
+    for _ in 0..3 {
+        servers.push(start(world.server(watched())).await);
+    }
     for _ in 0..4 {
-        clients.push(world.connect().await);
+        clients.push(connect(watched()).await);
     }
     let mut calls = JoinSet::new();
-    for (n, (_, service)) in (0..10_000).zip(clients.iter().cycle()) {
-        let call = service.call(echo(n)).timeout(secs(600));
+    for (n, (_, service)) in (0..CALLS).zip(clients.iter().cycle()) {
+        let call = service.call(echo(n)).timeout(secs(if world.is_exact { 1 } else { 180 }));
         calls.spawn(async move { assert_eq!(call.await.unwrap(), n.to_string()) });
     }
     calls.join_all().await;
     world.until_empty(QUEUE).await;
 
     // In real time, a busy machine makes a send time out, and its retry can reach another server.
-    if world.is_exact {
-        assert_eq!(world.run_count(), 10_000);
-        assert!(clients.iter().all(|(client, _)| client.stats().orphans == 0));
-    }
+    let orphans: u64 = clients.iter().map(|(client, _)| client.stats().orphans).sum();
+    let Repeats { requests, replies, .. } = *repeats.lock();
+    let caught: u64 = servers.iter().map(|it| it.monitor.count(Outcome::Duplicate)).sum();
+    assert!(
+        (CALLS..=CALLS + requests - usize::try_from(caught).unwrap()).contains(&world.run_count())
+    );
+    assert!(orphans <= replies as u64, "{orphans} orphans of {replies} repeated replies");
+    assert!(!world.is_exact || (requests, replies) == (0, 0));
     for (client, _) in clients {
         assert_eq!(client.stats().waiters, 0);
         world.until_empty(&client.reply_queue_url().unwrap()).await;

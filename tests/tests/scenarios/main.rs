@@ -68,11 +68,13 @@ mod layers;
 mod limits;
 mod logs;
 mod long_work;
+mod memory;
 mod nested;
 #[path = "../../../broker/tests/support/nodes.rs"]
 mod nodes;
 mod observing;
 mod outages;
+mod packs;
 mod payloads;
 mod policies;
 mod polling;

@@ -91,16 +91,29 @@ async fn credentials_that_take_a_minute_are_loaded_once() {
     assert_eq!(loads.load(Ordering::Relaxed), 1);
 }
 
+#[tokio::test]
+async fn a_client_with_no_credentials_at_all_is_told_to_check_them() {
+    let (world, listener) = World::over_http().await;
+    let config = Builder::new()
+        .behavior_version_latest()
+        .region(aws_sdk_sqs::config::Region::new("us-east-1"))
+        .endpoint_url(listener.url());
+    let error = Client::connect(transport(config)).await.unwrap_err().to_string();
+    assert!(error.contains("nothing was sent, so check the AWS credentials"), "{error}");
+    assert_eq!(world.broker.request_count(), 0);
+}
+
 #[tokio::test(start_paused = true)]
 async fn credentials_that_fail_or_hang_are_named_and_nothing_is_sent() {
-    for takes in [secs(0), secs(9999)] {
+    let advice = ["set AWS credentials, or check their provider", "AWS credentials"];
+    for (takes, advice) in [secs(0), secs(9999)].into_iter().zip(advice) {
         let (world, listener) = World::over_http().await;
         let provider = Provider { takes, works: false, loads: Arc::default() };
         let config = sdk_config().endpoint_url(listener.url()).credentials_provider(provider);
         let started = Instant::now();
         let error = Client::connect(transport(config)).await.unwrap_err();
         let SetupError::Sqs { cause, .. } = &error else { panic!("{error}") };
-        assert!(error.to_string().contains("AWS credentials"), "{error}");
+        assert!(error.to_string().contains(advice), "{error}");
         assert_eq!(
             (cause.kind(), world.broker.request_count()),
             (TransportErrorKind::Unavailable, 0)

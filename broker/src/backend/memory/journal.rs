@@ -96,6 +96,11 @@ impl Journal {
         }
     }
 
+    /// How much may wait to be written, even if the disk is full.
+    pub(super) fn lead(&self) -> usize {
+        self.pending.lock().room.max(LEAST_LEAD_BYTES)
+    }
+
     pub(super) fn has_room_for(&self, bytes: usize) -> bool {
         let pending = self.pending.lock();
         pending.waiting_bytes + pending.writing_bytes + bytes <= pending.room

@@ -28,6 +28,8 @@ pub(super) struct LiveQueue {
     state: Mutex<Option<State>>,
     available: Notify,
     caught_up: Notify,
+    /// Held by the one receive that is working through a long run of dead letters.
+    pub(super) long_run: tokio::sync::Mutex<()>,
     /// Whether a poll has parked since the last send.
     is_awaited: AtomicBool,
 }
@@ -64,6 +66,7 @@ impl LiveQueue {
             state: Mutex::new(Some(State { queue, alarm: None, counted: 0 })),
             available: Notify::new(),
             caught_up: Notify::new(),
+            long_run: tokio::sync::Mutex::new(()),
             is_awaited: AtomicBool::new(false),
         });
         let _counted_and_alarm_set = live.with(|_, _| ());

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::holes::Holes;
 use super::journal::{Entry, Journal};
+use super::queue::Stint;
 use crate::clock::Clock;
 use crate::error::{Code, Result};
 use crate::limits::Budget;
@@ -45,6 +46,11 @@ impl Resources {
             "The broker's disk is full, or its file is at the system's size limit. Delete \
              messages or make room, and try again.",
         ))
+    }
+
+    /// For a job that moves messages, and so writes them again.
+    pub(super) fn stint(&self) -> Stint {
+        Stint::new().within(self.journal.as_deref().map_or(usize::MAX, Journal::lead))
     }
 
     /// Waits until the disk has all events. Requests report a failure.

@@ -27,13 +27,11 @@ pub(super) struct Transfers {
     resources: Arc<Resources>,
     /// Held while messages are between two queues, so that they arrive in the order they left.
     in_order: Mutex<()>,
-    /// Held by the one receive that is working through a long run of dead letters.
-    long_run: tokio::sync::Mutex<()>,
 }
 
 impl Transfers {
     pub(super) fn new(catalog: Arc<Catalog>, resources: Arc<Resources>) -> Self {
-        Self { catalog, resources, in_order: Mutex::new(()), long_run: tokio::sync::Mutex::new(()) }
+        Self { catalog, resources, in_order: Mutex::new(()) }
     }
 
     /// Receives from a queue, and dead-letters what has been received too often.
@@ -47,10 +45,9 @@ impl Transfers {
             if let Some(taken) = taken {
                 return Ok(taken);
             }
-            live.when_current(|_, _| ()).await?;
-            let _one_at_a_time = self.long_run.lock().await;
+            let _one_at_a_time = live.long_run.lock().await;
             self.resources.give_way().await;
-            taken = self.try_receive(live, request, Stint::new()).await?;
+            taken = self.try_receive(live, request, self.resources.stint()).await?;
         }
     }
 
@@ -131,7 +128,7 @@ impl Transfers {
 
     /// Moves a stint of what the queue's running task is due to move, and says whether more may be due.
     pub(super) fn run_move_task(&self, source: &Arc<LiveQueue>) -> bool {
-        let (_in_order, mut stint) = (self.in_order.lock(), Stint::new());
+        let (_in_order, mut stint) = (self.in_order.lock(), self.resources.stint());
         while !stint.is_over() {
             let due = source.with(|queue, now| {
                 if queue.is_behind() {

@@ -141,7 +141,7 @@ impl MessageRow {
             group_id: extras.group.as_deref().map(str::to_owned),
             deduplication_id: extras.deduplication_id.as_deref().map(str::to_owned),
             source: extras.source.as_ref().map(QueueName::to_string),
-            digest: content.body_digest.to_vec(),
+            digest: content.digest().to_vec(),
             extras: self::extras(content),
             body: content.body.as_bytes().to_vec(),
             ..Self::default()
@@ -160,7 +160,7 @@ impl MessageRow {
         };
         let content = Content {
             body: str::from_utf8(&self.body).map_err(damaged)?.into(),
-            body_digest: self.digest[..].try_into().map_err(damaged)?,
+            body_digest: Some(self.digest[..].try_into().map_err(damaged)?),
             extras: (extras != Extras::default()).then(|| Arc::new(extras)),
         };
         let progress = Progress {

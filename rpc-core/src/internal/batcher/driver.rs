@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::entry::{Attempt, Entry, Next};
 use super::first_sends::FirstSends;
-use super::lane::{Lane, Queued};
+use super::lane::{Batch, Lane, Queued};
 use crate::internal::{Link, LogLimit};
 use crate::{TransportError, TransportErrorKind};
 
@@ -35,6 +35,7 @@ pub(super) struct Driver<E> {
 /// What is left to do after one request.
 struct Attempted<E> {
     queue: Arc<str>,
+    bytes: usize,
     finished_groups: Vec<String>,
     retries: Vec<Queued<E>>,
     retry_cause: Option<TransportError>,
@@ -129,8 +130,8 @@ impl<E: Entry> Driver<E> {
     }
 
     fn request_ended(&mut self, attempted: Attempted<E>) {
-        let Attempted { queue, finished_groups, retries, retry_cause } = attempted;
-        self.lane(queue.clone()).request_ended(finished_groups);
+        let Attempted { queue, bytes, finished_groups, retries, retry_cause } = attempted;
+        self.lane(queue.clone()).request_ended(bytes, finished_groups);
         if let Some(cause) = retry_cause
             && let Some(suppressed) = self.retry_log.allow()
         {
@@ -150,7 +151,7 @@ async fn attempt<E: Entry>(
     link: Arc<Link>,
     queue: Arc<str>,
     queue_may_be_new: bool,
-    mut batch: Vec<Queued<E>>,
+    Batch { entries: mut batch, bytes }: Batch<E>,
 ) -> Attempted<E> {
     let mut finished_groups = Vec::new();
     let mut keep_if = |keep: bool, entry: &E| {
@@ -184,5 +185,5 @@ async fn attempt<E: Entry>(
         }
         keep_if(next != Next::Done, &queued.entry)
     });
-    Attempted { queue, finished_groups, retries: batch, retry_cause }
+    Attempted { queue, bytes, finished_groups, retries: batch, retry_cause }
 }

@@ -20,6 +20,12 @@ pub trait Entry: Send + Sized + 'static {
         0
     }
 
+    /// The room that it takes in a pack, if [`request`](Self::request) will put it in one. A batch
+    /// has up to one pack, in one of its ten places.
+    fn size_in_pack(&self) -> Option<usize> {
+        None
+    }
+
     /// Entries of one group go out one at a time, in order, since each can fail on its own.
     fn group(&self) -> Option<&str> {
         None

@@ -7,15 +7,55 @@ use tokio::time::Instant;
 
 use super::entry::Entry;
 use crate::internal::limits::{MAX_BATCH_ENTRIES, MAX_MESSAGE_BYTES};
+use crate::internal::pack;
 
 const MAX_REQUESTS_IN_FLIGHT: usize = 64;
+/// The SDK holds several copies of each.
+const MAX_BYTES_IN_FLIGHT: usize = 16 << 20;
 /// The longest that a partial batch waits behind requests in flight, which may be hanging.
 const MAX_WAIT_BEHIND_OTHERS: Duration = Duration::from_millis(10);
+/// A pack that holds a batch's worth waits only while more keep coming.
+const LULL: Duration = Duration::from_millis(1);
 
 pub(super) struct Queued<E> {
     pub(super) entry: E,
     pub(super) attempts: u32,
     since: Instant,
+    bytes: usize,
+    is_packed: bool,
+}
+
+/// Entries that leave together.
+pub(super) struct Batch<E> {
+    pub(super) entries: Vec<Queued<E>>,
+    pub(super) bytes: usize,
+}
+
+/// How full a batch is.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    entries: usize,
+    unpacked: usize,
+    bytes: usize,
+    packed_bytes: usize,
+}
+
+impl Load {
+    fn with<E>(mut self, queued: &Queued<E>) -> Self {
+        self.entries += 1;
+        self.bytes += queued.bytes;
+        match queued.is_packed {
+            true => self.packed_bytes += queued.bytes,
+            false => self.unpacked += 1,
+        }
+        self
+    }
+
+    fn fits(self) -> bool {
+        self.unpacked + usize::from(self.packed_bytes > 0) <= MAX_BATCH_ENTRIES
+            && self.bytes <= MAX_MESSAGE_BYTES
+            && self.packed_bytes <= pack::ROOM_BYTES
+    }
 }
 
 pub(super) struct Lane<E> {
@@ -23,15 +63,24 @@ pub(super) struct Lane<E> {
     /// For each group with an entry under way, the entries behind it.
     held: BTreeMap<String, VecDeque<Queued<E>>>,
     requests_in_flight: usize,
+    bytes_in_flight: usize,
 }
 
 impl<E: Entry> Lane<E> {
     pub(super) fn new() -> Self {
-        Self { ready: VecDeque::new(), held: BTreeMap::new(), requests_in_flight: 0 }
+        Self {
+            ready: VecDeque::new(),
+            held: BTreeMap::new(),
+            requests_in_flight: 0,
+            bytes_in_flight: 0,
+        }
     }
 
     pub(super) fn push(&mut self, entry: E, now: Instant) {
-        let queued = Queued { entry, attempts: 0, since: now };
+        let size_in_pack = entry.size_in_pack();
+        let (bytes, is_packed) =
+            (size_in_pack.unwrap_or_else(|| entry.size()), size_in_pack.is_some());
+        let queued = Queued { entry, attempts: 0, since: now, bytes, is_packed };
         if let Some(group) = queued.entry.group() {
             if let Some(behind) = self.held.get_mut(group) {
                 return behind.push_back(queued);
@@ -46,9 +95,10 @@ impl<E: Entry> Lane<E> {
         self.ready.push_front(queued);
     }
 
-    /// Notes the end of a request, and of the entries that headed `finished_groups`.
-    pub(super) fn request_ended(&mut self, finished_groups: Vec<String>) {
+    /// Notes the end of a request of so many bytes, and of the entries that headed `finished_groups`.
+    pub(super) fn request_ended(&mut self, bytes: usize, finished_groups: Vec<String>) {
         self.requests_in_flight -= 1;
+        self.bytes_in_flight -= bytes;
         for group in finished_groups {
             match self.held.get_mut(&group).and_then(VecDeque::pop_front) {
                 Some(next) => self.ready.push_back(next),
@@ -63,26 +113,32 @@ impl<E: Entry> Lane<E> {
         Some(match linger {
             Some(linger) => oldest + linger,
             None if self.requests_in_flight == 0 => oldest,
-            None => oldest + MAX_WAIT_BEHIND_OTHERS,
+            None => {
+                let is_pack = self.ready.len() >= MAX_BATCH_ENTRIES;
+                let newest = self.ready.back().filter(|_| is_pack).map(|it| it.since + LULL);
+                newest.into_iter().fold(oldest + MAX_WAIT_BEHIND_OTHERS, Instant::min)
+            }
         })
     }
 
     /// Takes the next batch if it is full, or in any case with `partial`.
-    pub(super) fn take_batch(&mut self, partial: bool) -> Option<Vec<Queued<E>>> {
+    pub(super) fn take_batch(&mut self, partial: bool) -> Option<Batch<E>> {
         if self.ready.is_empty() || !self.has_room() {
             return None;
         }
-        let mut bytes = 0;
-        let fits = |queued: &&Queued<E>| {
-            bytes += queued.entry.size();
-            bytes <= MAX_MESSAGE_BYTES
-        };
-        // An entry that is too large even alone goes alone, for SQS to refuse.
-        let count = self.ready.iter().take(MAX_BATCH_ENTRIES).take_while(fits).count().max(1);
-        let full = count == MAX_BATCH_ENTRIES || count < self.ready.len();
+        let mut load = Load::default();
+        for queued in &self.ready {
+            // An entry that is too large even alone goes alone, for SQS to refuse.
+            if load.entries > 0 && !load.with(queued).fits() {
+                break;
+            }
+            load = load.with(queued);
+        }
+        let full = load.unpacked == MAX_BATCH_ENTRIES || load.entries < self.ready.len();
         (full || partial).then(|| {
             self.requests_in_flight += 1;
-            self.ready.drain(..count).collect()
+            self.bytes_in_flight += load.bytes;
+            Batch { entries: self.ready.drain(..load.entries).collect(), bytes: load.bytes }
         })
     }
 
@@ -92,6 +148,7 @@ impl<E: Entry> Lane<E> {
 
     fn has_room(&self) -> bool {
         self.requests_in_flight < MAX_REQUESTS_IN_FLIGHT
+            && self.bytes_in_flight < MAX_BYTES_IN_FLIGHT
     }
 }
 
@@ -101,6 +158,9 @@ mod tests {
     use super::*;
     use crate::internal::Link;
     use crate::{BatchResult, TransportError};
+
+    /// Items of this size go in packs.
+    const PACKED: usize = 1000;
 
     /// A lane looks at no more than an entry's size and group.
     struct Item {
@@ -118,6 +178,10 @@ mod tests {
 
         fn size(&self) -> usize {
             self.size
+        }
+
+        fn size_in_pack(&self) -> Option<usize> {
+            (self.size == PACKED).then_some(PACKED)
         }
 
         fn group(&self) -> Option<&str> {
@@ -142,7 +206,11 @@ mod tests {
     }
 
     fn take(lane: &mut Lane<Item>, partial: bool) -> Vec<usize> {
-        lane.take_batch(partial).into_iter().flatten().map(|queued| queued.entry.number).collect()
+        lane.take_batch(partial)
+            .into_iter()
+            .flat_map(|it| it.entries)
+            .map(|queued| queued.entry.number)
+            .collect()
     }
 
     #[test]
@@ -153,12 +221,12 @@ mod tests {
         assert_eq!(take(&mut lane, false), [0; 0]);
         assert_eq!(lane.due_at(None), Some(now + Duration::from_millis(10)));
 
-        lane.request_ended(Vec::new());
+        lane.request_ended(0, Vec::new());
         assert_eq!(lane.due_at(None), Some(now));
         assert_eq!(lane.due_at(Some(Duration::from_secs(1))), Some(now + Duration::from_secs(1)));
         assert_eq!(take(&mut lane, true), [10, 11]);
         assert!(!lane.is_idle() && lane.due_at(None).is_none());
-        lane.request_ended(Vec::new());
+        lane.request_ended(0, Vec::new());
         assert!(lane.is_idle());
     }
 
@@ -171,19 +239,37 @@ mod tests {
     }
 
     #[test]
+    fn a_pack_takes_one_place_and_is_full_at_64_kib() {
+        let now = Instant::now();
+        let mut packed = lane(&[(PACKED, None); 100], now);
+        assert_eq!([(); 2].map(|()| take(&mut packed, false).len()), [65, 0]);
+        assert_eq!(packed.due_at(None), Some(now + LULL));
+        let mut mixed = lane(&[(PACKED, None), (1, None)].repeat(12), Instant::now());
+        assert_eq!(take(&mut mixed, false).len(), 19);
+    }
+
+    #[test]
+    fn nothing_leaves_while_the_most_bytes_are_in_flight() {
+        let mut lane = lane(&[(MAX_MESSAGE_BYTES, None); 20], Instant::now());
+        assert_eq!(std::iter::from_fn(|| lane.take_batch(true)).count(), 16);
+        lane.request_ended(MAX_MESSAGE_BYTES, Vec::new());
+        assert_eq!(take(&mut lane, false), [16]);
+    }
+
+    #[test]
     fn a_group_has_one_entry_under_way_even_through_a_retry() {
         let groups = [Some("a"), Some("a"), Some("b"), None];
         let mut lane = lane(&groups.map(|group| (1, group)), Instant::now());
-        let mut batch = lane.take_batch(true).unwrap();
+        let mut batch = lane.take_batch(true).unwrap().entries;
         assert!(batch.iter().map(|queued| queued.entry.number).eq([0, 2, 3]));
 
-        lane.request_ended(vec!["b".to_owned()]);
+        lane.request_ended(0, vec!["b".to_owned()]);
         assert!(take(&mut lane, true).is_empty() && !lane.is_idle());
         lane.retry(batch.remove(0));
         assert_eq!(take(&mut lane, true), [0]);
-        lane.request_ended(vec!["a".to_owned()]);
+        lane.request_ended(0, vec!["a".to_owned()]);
         assert_eq!(take(&mut lane, true), [1]);
-        lane.request_ended(vec!["a".to_owned()]);
+        lane.request_ended(0, vec!["a".to_owned()]);
         assert!(lane.is_idle());
     }
 
@@ -192,7 +278,7 @@ mod tests {
         let mut lane = lane(&[(1, None); 650], Instant::now());
         assert_eq!(std::iter::from_fn(|| lane.take_batch(true)).count(), 64);
         assert_eq!(lane.due_at(None), None);
-        lane.request_ended(Vec::new());
+        lane.request_ended(0, Vec::new());
         assert_eq!(take(&mut lane, false), Vec::from_iter(640..650));
     }
 }

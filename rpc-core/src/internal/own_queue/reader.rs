@@ -10,13 +10,15 @@ use tokio_util::task::AbortOnDropHandle;
 use super::address::Address;
 use super::lifecycle::{QueueSettings, VISIBILITY_TIMEOUT, delete};
 use crate::internal::limits::{MAX_BATCH_ENTRIES, NEW_QUEUE_DELAY};
-use crate::internal::{HealthCell, Link, LogLimit, Poller, Receipts};
+use crate::internal::{Budget, HealthCell, Link, LogLimit, Poller, Receipts};
 use crate::{ReceiveOptions, ReceivedMessage, SetupError, TransportErrorKind};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most replies that polls ask for at once. It is what deletes in flight can carry, so that
 /// those keep up, and no reply comes back for want of one.
 const SLOTS: usize = 640;
+/// The same in bytes, by the size of recent ones.
+const POLL_BYTES: usize = 32 << 20;
 /// A queue that is lost younger than this counts as a failure to make one.
 const SETTLED_AGE: Duration = Duration::from_secs(60);
 
@@ -181,7 +183,14 @@ impl Reader {
     fn poller(&self, queue: &Arc<str>, visibility_timeout: Option<Duration>) -> Poller {
         let mut options = ReceiveOptions::new(MAX_BATCH_ENTRIES, self.poll_wait);
         options.visibility_timeout = visibility_timeout;
-        Poller::new(self.link.clone(), queue.clone(), options, SLOTS, self.health.clone())
+        Poller::new(
+            self.link.clone(),
+            queue.clone(),
+            options,
+            SLOTS,
+            Budget::new(POLL_BYTES),
+            self.health.clone(),
+        )
     }
 
     async fn read_until_gone(

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crate::ReceivedMessage;
-use crate::internal::limits::MAX_BATCH_ENTRIES;
+use crate::internal::limits::{MAX_BATCH_ENTRIES, received_size};
 
 /// At 40 ms a request and two messages a receive, this many polls carry 6,400 messages a second.
 /// Past that the queue grows deep, and its receives come back full.
@@ -23,6 +23,8 @@ const HEADROOM: f64 = 1.4;
 pub(super) struct Demand {
     polls: f64,
     mean_size: f64,
+    /// What a message is expected to take. It rises at once, and falls slowly.
+    message_bytes: usize,
 }
 
 /// Whether messages were waiting when a poll reached the queue: it was answered about as soon as
@@ -38,7 +40,7 @@ pub(super) fn was_late(messages: &[ReceivedMessage], took: Duration, round_trip:
 #[expect(clippy::cast_possible_truncation, reason = "both numbers are small")]
 impl Demand {
     pub(super) fn new() -> Self {
-        Self { polls: 1.0, mean_size: MAX_BATCH_ENTRIES as f64 }
+        Self { polls: 1.0, mean_size: MAX_BATCH_ENTRIES as f64, message_bytes: 0 }
     }
 
     pub(super) fn polls(&self) -> usize {
@@ -48,6 +50,15 @@ impl Demand {
     /// The fewest messages that are worth asking for, beside polls that are open.
     pub(super) fn size(&self) -> usize {
         (self.mean_size * HEADROOM).ceil() as usize
+    }
+
+    pub(super) fn message_bytes(&self) -> usize {
+        self.message_bytes
+    }
+
+    pub(super) fn note_bytes(&mut self, messages: &[ReceivedMessage]) {
+        let bytes = messages.iter().map(received_size).sum::<usize>() / messages.len().max(1);
+        self.message_bytes = bytes.max(self.message_bytes - self.message_bytes / 8);
     }
 
     /// Takes note of a poll that `brought` some of the messages that it `asked` for.

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use self::demand::{Demand, was_late};
 use super::limits::MAX_POLL_WAIT;
-use super::{HealthCell, Link, LogLimit, require};
+use super::{Budget, HealthCell, Link, LogLimit, Share, require};
 use crate::{ReceiveOptions, ReceivedMessage, SetupError, TransportError};
 
 /// Checks a user's setting for the length of a long poll.
@@ -32,6 +32,8 @@ pub struct Received {
     /// When the response arrived.
     pub at: Instant,
     took: Duration,
+    /// What the poll was expected to bring.
+    _expected: Option<Share>,
 }
 
 /// Keeps long polls open on a queue. Dropping it abandons them.
@@ -41,6 +43,7 @@ pub struct Poller {
     queue: Arc<str>,
     options: ReceiveOptions,
     slots: Arc<Semaphore>,
+    budget: Arc<Budget>,
     health: HealthCell,
     polls: JoinSet<Result<Received, TransportError>>,
     demand: Demand,
@@ -50,12 +53,14 @@ pub struct Poller {
 }
 
 impl Poller {
-    /// A poller that never has more than `slots` messages asked for or held by its owner.
+    /// A poller that never has more than `slots` messages asked for or held by its owner, and that
+    /// opens no poll while `budget` is spent.
     pub fn new(
         link: Arc<Link>,
         queue: Arc<str>,
         mut options: ReceiveOptions,
         slots: usize,
+        budget: Arc<Budget>,
         health: HealthCell,
     ) -> Self {
         options.max_messages = options.max_messages.min(slots);
@@ -66,6 +71,7 @@ impl Poller {
             queue,
             options,
             slots: Arc::new(Semaphore::new(slots)),
+            budget,
             health,
             polls: JoinSet::new(),
             demand: Demand::new(),
@@ -89,10 +95,14 @@ impl Poller {
             let at_least = if self.polls.is_empty() { 1 } else { usual };
             // It asks for more than that only with slots that no other poll needs.
             let at_most = (self.slots.available_permits() / missing.max(1)).clamp(usual, batch);
+            let reserving = async {
+                let fitting = self.budget.room_for(self.demand.message_bytes()).await;
+                reserve(&self.slots, at_least.min(fitting), at_most.min(fitting), self.paused_until)
+                    .await
+            };
             tokio::select! {
                 biased;
-                slots = reserve(&self.slots, at_least, at_most, self.paused_until),
-                    if missing > 0 => self.open(slots),
+                slots = reserving, if missing > 0 => self.open(slots),
                 Some(ended) = self.polls.join_next() => {
                     if let Ok(result) = ended {
                         self.adapt(&result);
@@ -126,15 +136,17 @@ impl Poller {
         self.paused_until = None;
         let (link, queue) = (self.link.clone(), self.queue.clone());
         let options = ReceiveOptions { max_messages: slots.num_permits(), ..self.options };
+        let _expected = self.budget.take(options.max_messages, self.demand.message_bytes());
         self.polls.spawn(async move {
             let (messages, took) = link.receive(&queue, options).await?;
-            Ok(Received { messages, slots, at: Instant::now(), took })
+            Ok(Received { messages, slots, at: Instant::now(), took, _expected })
         });
     }
 
     fn adapt(&mut self, result: &Result<Received, TransportError>) {
         match result {
-            Ok(Received { messages, slots, at, took }) => {
+            Ok(Received { messages, slots, at, took, .. }) => {
+                self.demand.note_bytes(messages);
                 if messages.is_empty() {
                     self.demand.idle(self.polls.len());
                 } else {

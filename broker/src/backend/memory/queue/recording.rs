@@ -5,6 +5,7 @@ use super::state::Queue;
 use crate::model::memo::{Memo, Remembered};
 use crate::model::message::Message;
 use crate::model::move_task::MoveTask;
+use crate::model::quota::{MAX_DELAY_SECONDS, seconds};
 use crate::model::receipt::Key;
 use crate::model::time::Timestamp;
 
@@ -55,6 +56,10 @@ impl Queue {
     /// Puts back the stored counters. A running task does not make up for the time it was down.
     pub(crate) fn resume(&mut self, next_key: Key, tasks: Vec<MoveTask>, now: Timestamp) {
         self.next_key = next_key;
+        // A crash may have cut short the work of a new delay.
+        if self.is_fifo() && self.definition.modified_at + seconds(MAX_DELAY_SECONDS) > now {
+            self.to_delay = 0..next_key;
+        }
         self.move_tasks = tasks;
         self.move_tasks.iter_mut().for_each(|task| task.pace_from(now));
     }

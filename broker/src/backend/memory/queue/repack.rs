@@ -12,9 +12,6 @@ use crate::model::message::{Content, Extras, Message};
 use crate::model::message_attributes::Value;
 use crate::model::receipt::Key;
 
-/// A longer text has pages of its own.
-const LONGEST_COPIED: usize = 128 << 10;
-
 /// Indexes are copied in one go or not at all. They are a fifth of the smallest message's memory.
 const MOST_INDEXED: usize = 50_000;
 
@@ -30,7 +27,7 @@ impl Queue {
             stint.spend(place.content.footprint());
             let Content { body, body_digest, extras } = &place.content;
             let extras = extras.as_deref().map(|extras| Arc::new(copy_extras(extras)));
-            let content = Content { body: copy(body), body_digest: *body_digest, extras };
+            let content = Content { body: Arc::from(&**body), body_digest: *body_digest, extras };
             let fresh = Box::new(Message { content, ..**place });
             *place = fresh;
         }
@@ -45,20 +42,13 @@ impl Queue {
 fn copy_extras(extras: &Extras) -> Extras {
     let mut extras = extras.clone();
     for text in [&mut extras.trace_header, &mut extras.deduplication_id].into_iter().flatten() {
-        *text = copy(text);
+        *text = Arc::from(&**text);
     }
     for attribute in &mut extras.attributes {
         match &mut attribute.value {
-            Value::Text(text) => *text = copy(text),
-            Value::Binary(bytes) => *bytes = copy(bytes),
+            Value::Text(text) => *text = Arc::from(&**text),
+            Value::Binary(bytes) => *bytes = Arc::from(&**bytes),
         }
     }
     extras
-}
-
-fn copy<T: ?Sized>(shared: &Arc<T>) -> Arc<T>
-where
-    Arc<T>: for<'a> From<&'a T>,
-{
-    if size_of_val(&**shared) > LONGEST_COPIED { shared.clone() } else { Arc::from(&**shared) }
 }

@@ -34,7 +34,7 @@ pub(crate) struct Queue {
     /// The latest tasks that moved messages out of this queue, newest first.
     pub(super) move_tasks: Vec<MoveTask>,
     /// The keys that a FIFO queue's new delay has yet to reach.
-    to_delay: Range<Key>,
+    pub(super) to_delay: Range<Key>,
     is_behind: bool,
 }
 
@@ -164,8 +164,9 @@ impl Queue {
                 return;
             };
             let Message { arrived_at, progress, .. } = *message;
-            if progress.receive_count == 0 && arrived_at + seconds(MAX_DELAY_SECONDS) > now {
-                let until = arrived_at + seconds(self.settings().delay_seconds);
+            let until = arrived_at + seconds(self.settings().delay_seconds);
+            let is_recent = arrived_at + seconds(MAX_DELAY_SECONDS) > now;
+            if progress.receive_count == 0 && is_recent && progress.visible_at != until {
                 self.backlog.update(key, now, |progress| progress.delay(until, now));
             }
             self.to_delay.start = key + 1;

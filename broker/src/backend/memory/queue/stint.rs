@@ -19,6 +19,11 @@ impl Stint {
         Self { bytes_left: STINT_BYTES / 32 }
     }
 
+    /// No more than the disk has room for.
+    pub(crate) fn within(self, bytes: usize) -> Self {
+        Self { bytes_left: self.bytes_left.min(bytes) }
+    }
+
     pub(crate) fn is_over(self) -> bool {
         self.bytes_left == 0
     }

@@ -241,3 +241,17 @@ fn repacking_moves_each_message_and_changes_none() {
         pairs.all(|((_, new), old)| !std::sync::Arc::ptr_eq(&new.content.body, &old.content.body))
     );
 }
+
+#[test]
+fn a_new_delay_that_a_crash_cut_short_is_finished_after_the_restart() {
+    let mut stored = queue("q.fifo", None);
+    let key = send(&mut stored, "m", 0).key;
+    let mut delayed = Definition::clone(stored.definition());
+    delayed.settings.delay_seconds = 100;
+
+    let mut queue = Queue::new(delayed, Rng::with_seed(1));
+    queue.resume(key + 1, Vec::new(), at(5));
+    queue.restore_message(key, stored.peek(0).next().unwrap().1.clone());
+    assert!(receive(&mut queue, 1, 99).is_empty());
+    assert_eq!(bodies(&receive(&mut queue, 1, 100)), ["m"]);
+}

@@ -98,6 +98,16 @@ impl Database {
         value::<i64>(&self.connection, "PRAGMA wal_checkpoint(PASSIVE)", []).map(drop)
     }
 
+    /// The same, but it waits for a backup that is reading the log, for up to five minutes.
+    pub(super) fn fold_whole_log(&self) -> Result<(), Cause> {
+        for _ in 0..300 / PATIENCE.as_secs() {
+            if !value::<bool>(&self.connection, "PRAGMA wal_checkpoint(RESTART)", [])? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Folds the log and gives its space back, unless a backup is reading it.
     pub(super) fn empty_log(&mut self) -> Result<(), Cause> {
         self.has_emptied_log = true;

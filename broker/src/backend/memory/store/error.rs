@@ -46,7 +46,7 @@ pub(super) enum Cause {
     #[error("it cannot be written ({0})")]
     Unwritable(String),
     #[error(
-        "its file `{file}` was {harm} while the broker ran, so nothing more can be stored; restart, and the broker says whether anything is lost"
+        "its file `{file}` was {harm} while the broker ran, so nothing more can be stored. If the whole folder is gone, so are the queues: restore a backup. Otherwise restart, which checks what is left"
     )]
     Harmed { file: &'static str, harm: Harm },
     /// What the writer reported.

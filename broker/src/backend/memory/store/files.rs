@@ -12,15 +12,15 @@ use super::layout::{COMMIT_COUNT_FILE, DATABASE_FILE, LOCK_FILE, LOG_FILE, LOG_I
 
 /// The length of the database's header, which is more than that of the log's.
 const HEAD_BYTES: u64 = 100;
-const LOG_HEADER_BYTES: u64 = 32;
 const FRAME_HEADER_BYTES: u64 = 24;
+/// How many pages from a file's end to look for a hole. A write may well have filled the nearest.
+const PROBES: [u64; 4] = [1, 8, 64, 512];
 
 /// Drop it after the connection: closing any handle of the database gives up SQLite's locks on it.
 pub(super) struct Files {
     database: Written,
     log: Written,
     others: [Watched; 3],
-    frame_bytes: u64,
 }
 
 /// The lengths to which SQLite itself may have cut its files.
@@ -34,10 +34,9 @@ impl Files {
     pub(super) fn watch(folder: &Path, page_bytes: u64) -> Result<Self, Cause> {
         let watch = |name| Watched::new(folder, name);
         let mut files = Self {
-            database: Written::new(watch(DATABASE_FILE)?)?,
-            log: Written::new(watch(LOG_FILE)?)?,
+            database: Written::new(watch(DATABASE_FILE)?, page_bytes)?,
+            log: Written::new(watch(LOG_FILE)?, FRAME_HEADER_BYTES + page_bytes)?,
             others: [watch(LOCK_FILE)?, watch(COMMIT_COUNT_FILE)?, watch(LOG_INDEX_FILE)?],
-            frame_bytes: FRAME_HEADER_BYTES + page_bytes,
         };
         files.check_written(Floors { database: 0, log: 0 })?;
         Ok(files)
@@ -52,13 +51,8 @@ impl Files {
 
     /// Fails unless the write that has just ended can account for what has changed.
     pub(super) fn check_written(&mut self, floors: Floors) -> Result<(), Cause> {
-        self.database.check_written(floors.database, |_| 0)?;
-        let frame = self.frame_bytes;
-        let last_frame = |length: u64| match length.saturating_sub(LOG_HEADER_BYTES) / frame {
-            0 => 0,
-            frames => LOG_HEADER_BYTES + (frames - 1) * frame,
-        };
-        self.log.check_written(floors.log, last_frame)?;
+        self.database.check_written(floors.database)?;
+        self.log.check_written(floors.log)?;
         self.others.iter_mut().try_for_each(|file| file.check(u64::MAX))
     }
 
@@ -112,14 +106,16 @@ struct Written {
     file: File,
     /// Tells a copy that was written over it.
     head: Vec<u8>,
-    /// The place of a header, which SQLite never fills with zeros. A write that follows a cut
-    /// restores the length, but leaves a hole here.
-    header_at: Option<u64>,
+    page_bytes: u64,
+    /// Where pages were in use, which SQLite never fills with zeros. A write that follows a cut
+    /// restores the length, but leaves a hole.
+    probes: Vec<u64>,
 }
 
 impl Written {
-    fn new(watched: Watched) -> io::Result<Self> {
-        Ok(Self { file: File::open(&watched.path)?, watched, head: Vec::new(), header_at: None })
+    fn new(watched: Watched, page_bytes: u64) -> io::Result<Self> {
+        let file = File::open(&watched.path)?;
+        Ok(Self { file, watched, head: Vec::new(), page_bytes, probes: Vec::new() })
     }
 
     fn check_untouched(&mut self) -> Result<(), Cause> {
@@ -130,21 +126,32 @@ impl Written {
         Ok(())
     }
 
-    fn check_written(&mut self, floor: u64, last_header: impl Fn(u64) -> u64) -> Result<(), Cause> {
+    fn check_written(&mut self, floor: u64) -> Result<(), Cause> {
+        let length_before = self.watched.length;
         self.watched.check(floor)?;
-        if let Some(place) = self.header_at
-            && self.is_hole(place)?
-        {
-            return self.watched.fail(Harm::CutShort);
+        let kept = length_before.min(floor);
+        for &place in self.probes.iter().filter(|&place| place + self.page_bytes <= kept) {
+            if self.is_hole(place)? {
+                return self.watched.fail(Harm::CutShort);
+            }
         }
-        let place = last_header(self.watched.length);
-        self.header_at = (!self.is_hole(place)?).then_some(place);
+        if self.watched.length != length_before || self.probes.is_empty() {
+            self.probes.clear();
+            for pages in PROBES {
+                let place = self.watched.length.saturating_sub(pages * self.page_bytes);
+                if !self.is_hole(place)? {
+                    self.probes.push(place);
+                }
+            }
+        }
         self.head = self.read(0, HEAD_BYTES)?;
         Ok(())
     }
 
     fn is_hole(&self, place: u64) -> io::Result<bool> {
-        Ok(self.read(place, 4)? == [0; 4])
+        let is_blank =
+            |bytes| Ok::<_, io::Error>(self.read(place, bytes)?.iter().all(|&it| it == 0));
+        Ok(is_blank(HEAD_BYTES)? && is_blank(self.page_bytes)?)
     }
 
     fn read(&self, place: u64, most: u64) -> io::Result<Vec<u8>> {
@@ -165,4 +172,26 @@ fn identity(file: &Metadata) -> (u64, u64) {
 #[cfg(not(unix))]
 fn identity(_: &Metadata) -> (u64, u64) {
     (0, 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_shows_even_if_a_write_has_restored_the_length() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(DATABASE_FILE);
+        fs::write(&path, vec![1; 100 * 4096]).unwrap();
+        let watched = Watched::new(folder.path(), DATABASE_FILE).unwrap();
+        let mut written = Written::new(watched, 4096).unwrap();
+        written.check_written(u64::MAX).unwrap();
+
+        let mut file = File::options().write(true).open(path).unwrap();
+        file.set_len(50 * 4096).unwrap();
+        file.seek(SeekFrom::Start(99 * 4096)).unwrap();
+        io::Write::write_all(&mut file, &[1; 3 * 4096]).unwrap();
+        let harm = written.check_written(u64::MAX).unwrap_err();
+        assert!(matches!(harm, Cause::Harmed { harm: Harm::CutShort, .. }), "{harm}");
+    }
 }

@@ -17,7 +17,7 @@ const SHORTEST_LOG: u64 = 64 << 10;
 pub(super) struct Space {
     folder: PathBuf,
     /// The system's limit on the size of a file.
-    largest_file: u64,
+    pub(super) largest_file: u64,
     /// How long the log grows before it is folded into the database.
     pub(super) log_bytes: u64,
 }

@@ -40,6 +40,10 @@ impl Writer {
         journal: Arc<Journal>,
     ) -> Result<Self, Cause> {
         let tables = Tables::read(&database.connection)?;
+        if database.bytes()? > space.largest_file {
+            let cause = "its file is larger than the system's limit on file size, `ulimit -f`";
+            return Err(Cause::Unwritable(cause.to_owned()));
+        }
         let accepted = database.accept(space.log_bytes, tables.slots.version());
         accepted.map_err(|cause| Cause::Unwritable(cause.to_string()))?;
         let files = Files::watch(&database.folder, database.page_bytes)?;
@@ -99,8 +103,10 @@ impl Writer {
             self.journal.set_room(0);
             self.space.give_up_reserve()?;
             self.tables = Tables::read(&self.database.connection)?;
-            written =
-                self.database.fold_log().and_then(|()| work(&mut self.database, &mut self.tables));
+            written = self
+                .database
+                .fold_whole_log()
+                .and_then(|()| work(&mut self.database, &mut self.tables));
         }
         let database = bytes_before.min(self.database.bytes().unwrap_or(0));
         let floors = Floors { database, log: self.database.take_log_floor() };

@@ -25,7 +25,7 @@ struct Sending<'a> {
     fingerprint: Option<&'a [u8]>,
     group_id: Option<&'a str>,
     deduplication_id: Option<&'a str>,
-    digest: &'a [u8],
+    digest: [u8; 16],
     extras: Option<Vec<u8>>,
     body: &'a [u8],
 }
@@ -157,7 +157,7 @@ fn sends(requests: &Requests) -> Vec<Sending<'_>> {
                 fingerprint: fingerprint.as_ref().map(|it| &it[..]),
                 group_id: extras.group.as_deref(),
                 deduplication_id: extras.deduplication_id.as_deref(),
-                digest: &content.body_digest,
+                digest: content.digest(),
                 extras: rows::extras(content),
                 body: content.body.as_bytes(),
             }
