@@ -1,14 +1,13 @@
 //! What really happened to each request, and the promises that it is held to.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use sqs_rpc_client::{CallError, Execution, Failure, FailureKind, TransportErrorKind};
-use sqs_rpc_core::ReceivedMessage;
-use sqs_rpc_tests::Seen;
+use sqs_rpc_core::{OutgoingMessage, ReceivedMessage};
+use sqs_rpc_tests::{Seen, attribute, correlation_ids};
 use tokio::time::Instant;
 
 use super::actors::{Task, Work};
@@ -28,7 +27,9 @@ struct Book {
     duplicates: bool,
     requests: Vec<Request>,
     by_handle: BTreeMap<String, usize>,
-    by_correlation_id: BTreeMap<Arc<str>, usize>,
+    by_correlation_id: BTreeMap<String, usize>,
+    /// The latest request of each FIFO group that has started.
+    group_heads: BTreeMap<String, usize>,
     /// The reply queues that someone has tried to delete.
     deleted_queues: BTreeSet<String>,
     story: Vec<String>,
@@ -36,9 +37,24 @@ struct Book {
 }
 
 #[derive(Default)]
-struct Request {
+pub(super) struct Asked {
     /// A one-way request has none.
-    deadline: Option<Instant>,
+    pub(super) deadline: Option<Instant>,
+    /// Whether the deadline is long after the faults.
+    pub(super) is_patient: bool,
+    pub(super) has_mailbox: bool,
+    /// Only on a FIFO queue.
+    pub(super) group: Option<String>,
+}
+
+type Answer = Result<(usize, String), CallError<(usize, Work)>>;
+
+#[derive(Default)]
+struct Request {
+    asked: Asked,
+    timed_out: bool,
+    /// SQS would not take its reply, although that was small enough and alone.
+    was_refused: bool,
     message_ids: BTreeSet<String>,
     starts: usize,
     spans: Vec<(Instant, Instant)>,
@@ -65,6 +81,21 @@ impl Book {
         self.story.push(format!("{:?} #{id} {what}", self.began.elapsed()));
     }
 
+    fn check_answer(&mut self, task: Task, answer: &Answer) {
+        let is_own = match (answer, task.work) {
+            (Ok((id, text)), Work::Produce(bytes)) => *id == task.id && text.len() == bytes,
+            (Ok((id, _)) | Err(CallError::Method((id, _))), _) => *id == task.id,
+            (Err(CallError::Failed(_)), _) => true,
+        };
+        self.require(task.id, is_own, "a caller gets its own reply, whole");
+        let has_reason = match (kind_of(answer), task.work) {
+            (Some(FailureKind::Internal), work) => work == Work::Panic,
+            (Some(FailureKind::ResponseTooLarge), work) => matches!(work, Work::Produce(800..)),
+            _ => true,
+        };
+        self.require(task.id, has_reason, "only a request's own panic or size fails it");
+    }
+
     /// A panic here would be caught by the server, so broken promises are kept for the verdict.
     fn require(&mut self, id: usize, holds: bool, promise: &str) {
         if !holds {
@@ -73,12 +104,12 @@ impl Book {
     }
 }
 
-fn task_id(message: &ReceivedMessage) -> usize {
-    serde_json::from_str::<Task>(&message.body).unwrap().id
+fn kind_of(answer: &Answer) -> Option<FailureKind> {
+    answer.as_ref().err().and_then(CallError::failure).map(Failure::kind)
 }
 
-fn correlation_id(attributes: &[(Cow<'static, str>, Arc<str>)]) -> Arc<str> {
-    attributes.iter().find(|(name, _)| &**name == "CorrelationId").unwrap().1.clone()
+fn task_id(message: &ReceivedMessage) -> usize {
+    serde_json::from_str::<Task>(&message.body).unwrap().id
 }
 
 impl Ledger {
@@ -89,15 +120,16 @@ impl Ledger {
             requests: Vec::new(),
             by_handle: BTreeMap::new(),
             by_correlation_id: BTreeMap::new(),
+            group_heads: BTreeMap::new(),
             deleted_queues: BTreeSet::new(),
             story: Vec::new(),
             broken: Vec::new(),
         })))
     }
 
-    pub(super) fn open(&self, deadline: Option<Instant>) -> usize {
+    pub(super) fn open(&self, asked: Asked) -> usize {
         let requests = &mut self.0.lock().requests;
-        requests.push(Request { deadline, ..Request::default() });
+        requests.push(Request { asked, ..Request::default() });
         requests.len() - 1
     }
 
@@ -111,11 +143,24 @@ impl Ledger {
         book.requests[id].starts += 1;
         let is_new_here = !book.requests[id].succeeded_in.contains(&process);
         book.require(id, is_new_here, "a process does not run a finished request again");
+        if let Some(group) = book.requests[id].asked.group.clone()
+            && let Some(head) = book.group_heads.insert(group, id)
+        {
+            book.tell(id, format_args!("follows #{head} in its group"));
+            book.require(id, head <= id, "a FIFO group runs in the order of its requests");
+        }
         Run { ledger: self.clone(), id, process, started: Instant::now() }
     }
 
     pub(super) fn deleting_queue(&self, queue: &str) {
         self.0.lock().deleted_queues.insert(queue.to_owned());
+    }
+
+    pub(super) fn refusing(&self, message: &OutgoingMessage) {
+        let book = &mut *self.0.lock();
+        if let [id] = &correlation_ids(&message.attributes, &message.body)[..] {
+            book.requests[book.by_correlation_id[id]].was_refused = true;
+        }
     }
 
     pub(super) fn server_saw(&self, seen: Seen<'_>) {
@@ -126,27 +171,33 @@ impl Ledger {
                 book.tell(id, format_args!("delivery {}", message.receive_count));
                 book.requests[id].message_ids.insert(message.message_id.clone());
                 book.by_handle.insert(message.receipt_handle.clone(), id);
-                book.by_correlation_id.insert(correlation_id(&message.attributes), id);
+                let correlation_id = correlation_ids(&message.attributes, "").remove(0);
+                book.by_correlation_id.insert(correlation_id, id);
             }
-            Seen::Sent(copy, _, error)
-                if copy.attributes.iter().any(|(name, _)| name == "Method") =>
-            {
-                let id = book.by_correlation_id[&correlation_id(&copy.attributes)];
+            Seen::Sent(copy, _, error) if attribute(&copy.attributes, "Method").is_some() => {
+                let id = book.by_correlation_id[&correlation_ids(&copy.attributes, "")[0]];
                 book.tell(id, format_args!("is copied: {error:?}"));
                 book.requests[id].was_copied |= error.is_none();
             }
             Seen::Sent(reply, queue, error) => {
-                let id = book.by_correlation_id[&correlation_id(&reply.attributes)];
-                book.tell(id, format_args!("is answered: {error:?}"));
                 let is_gone = error == Some(TransportErrorKind::QueueMissing)
                     && book.deleted_queues.contains(queue);
-                book.requests[id].reply_settled |= error.is_none() || is_gone;
+                let ids = correlation_ids(&reply.attributes, &reply.body);
+                let how = if ids.len() > 1 { " in a pack" } else { "" };
+                for id in ids {
+                    let id = book.by_correlation_id[&id];
+                    book.tell(id, format_args!("is answered{how}: {error:?}"));
+                    book.requests[id].reply_settled |= error.is_none() || is_gone;
+                    book.requests[id].was_refused |=
+                        error == Some(TransportErrorKind::MissingOrDenied);
+                }
             }
             Seen::Deleting(handle) => {
                 let id = book.by_handle[handle];
                 let request = &book.requests[id];
-                let is_done = match request.deadline {
+                let is_done = match request.asked.deadline {
                     Some(deadline) => request.reply_settled || deadline <= Instant::now() + TICK,
+                    None if request.asked.has_mailbox => request.reply_settled,
                     None => !request.succeeded_in.is_empty(),
                 };
                 book.require(
@@ -159,28 +210,28 @@ impl Ledger {
     }
 
     /// `queue` is the reply queue that the client had when the call began, if it had one.
-    pub(super) fn call_ended(
-        &self,
-        id: usize,
-        queue: Option<String>,
-        result: Result<usize, CallError<(usize, Work)>>,
-    ) {
-        let book = &mut *self.0.lock();
-        book.tell(id, format_args!("ends with {result:?}"));
-        let failure = result.as_ref().err().and_then(CallError::failure);
-        let lost_its_queue = failure.is_some_and(|it| it.kind() == FailureKind::ReplyQueueLost);
-        let holds = !lost_its_queue || queue.is_none_or(|it| book.deleted_queues.contains(&it));
+    pub(super) fn call_ended(&self, task: Task, queue: Option<String>, result: Answer) {
+        let (book, id) = (&mut *self.0.lock(), task.id);
+        book.tell(id, format_args!("ends with {:?}", result.as_ref().map(|(id, _)| id)));
+        let may_be_deleted = queue.is_none_or(|it| book.deleted_queues.contains(&it));
+        let holds = kind_of(&result) != Some(FailureKind::ReplyQueueLost) || may_be_deleted;
         book.require(id, holds, "a reply queue is given up only if it was deleted");
-        if let Ok(answered) | Err(CallError::Method((answered, _))) = result {
-            book.require(id, answered == id, "a call gets its own reply");
-        }
+        book.check_answer(task, &result);
         let request = &mut book.requests[id];
-        let in_time = request.deadline.is_some_and(|deadline| Instant::now() <= deadline + TICK);
+        request.timed_out = kind_of(&result) == Some(FailureKind::TimedOut);
+        let in_time =
+            request.asked.deadline.is_some_and(|deadline| Instant::now() <= deadline + TICK);
         let is_first = request
             .said
             .replace(result.map_or_else(|it| it.execution(), |_| Execution::Ran))
             .is_none();
         book.require(id, in_time && is_first, "a call ends once, and in time");
+    }
+
+    pub(super) fn mail_came(&self, task: Task, result: Answer) {
+        let book = &mut *self.0.lock();
+        book.tell(task.id, format_args!("gets mail: {:?}", result.as_ref().map(|(id, _)| id)));
+        book.check_answer(task, &result);
     }
 
     pub(super) fn send_ended(&self, id: usize, result: Result<String, Failure>) {
@@ -204,7 +255,15 @@ impl Ledger {
                 _ => true,
             };
             book.require(id, is_true, "what a caller is told of its handler is true");
-            let is_kept = !request.succeeded_in.is_empty() || request.dead_lettered;
+            let is_excused = request.was_refused && request.dead_lettered;
+            let is_stuck = request.asked.is_patient && request.timed_out && !is_excused;
+            book.require(
+                id,
+                !is_stuck,
+                "a call with time left is answered, unless SQS refuses that",
+            );
+            let is_kept =
+                !request.succeeded_in.is_empty() || request.reply_settled || request.dead_lettered;
             book.require(id, is_kept || !request.sent_one_way, "an accepted request is not lost");
 
             let overlap = |(place, (start, end)): (usize, &(Instant, Instant))| {

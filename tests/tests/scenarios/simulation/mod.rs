@@ -8,6 +8,8 @@ mod long_work;
 
 use std::ops::Range;
 use std::panic::catch_unwind;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
@@ -17,10 +19,10 @@ use sqs_rpc_client::{Sweeper, Transport};
 use sqs_rpc_core::ReceiveOptions;
 use tokio::runtime::{Builder, Handle};
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
-use self::actors::{Stage, Task, Work};
-use self::ledger::Ledger;
+use self::actors::{RunningClient, Stage, Task, Work};
+use self::ledger::{Asked, Ledger};
 use crate::world::secs;
 
 const SERVERS: usize = 3;
@@ -62,6 +64,22 @@ fn a_seed_replays_its_run() {
     assert_ne!(simulate(0), simulate(1));
 }
 
+#[test]
+fn the_first_seeds_meet_all_that_the_checks_are_for() {
+    let story = (0..12).flat_map(simulate).collect::<Vec<_>>().concat();
+    for sign in [
+        "in a pack: None",
+        "in a pack: Some(Refused)",
+        "answered: Some(Refused)",
+        "gets mail",
+        "ResponseTooLarge",
+        "panicked",
+        "follows",
+    ] {
+        assert!(story.contains(sign), "no run has {sign:?}");
+    }
+}
+
 fn seeds() -> Range<u64> {
     let range = std::env::var("SQS_RPC_SEEDS").unwrap_or("0..200".to_owned());
     let (first, end) = range.split_once("..").expect("a range such as 0..200");
@@ -76,7 +94,13 @@ fn simulate(seed: u64) -> Vec<String> {
         let broker = Broker::builder().clock(Clock::tokio()).seed(seed).build();
         let queue = if rng.u8(..4) == 0 { "work.fifo" } else { "work" };
         let duplicates = rng.bool();
-        let mut stage = Stage { broker, queue, rng, ledger: Ledger::new(duplicates) };
+        let mut stage = Stage {
+            broker,
+            queue,
+            rng,
+            ledger: Ledger::new(duplicates),
+            is_stormy: Arc::new(true.into()),
+        };
         storm(&mut stage, duplicates).await;
         calm(&mut stage).await;
         check_nothing_is_left(&stage).await;
@@ -134,30 +158,64 @@ async fn storm(stage: &mut Stage, duplicates: bool) {
                     let _may_be_throttled = stage.broker.transport().delete_queue(&queue).await;
                 }
             }
-            _ => (0..stage.rng.u8(1..6)).for_each(|_| stage.request(&mut clients[client])),
+            12..17 => {
+                (0..stage.rng.u8(5..25)).for_each(|_| stage.request(&mut clients[client], true))
+            }
+            _ => (0..stage.rng.u8(1..5)).for_each(|_| stage.request(&mut clients[client], false)),
         }
     }
 
     stage.broker.set_faults(Faults::new());
-    for client in clients {
-        client.finish(&stage.ledger).await;
+    stage.is_stormy.store(false, Ordering::Relaxed);
+    for client in &mut clients {
+        client.wait_for_requests().await;
     }
     stopping.join_all().await;
     // Long enough for every back-off to end, and for what keeps failing to be dead-lettered.
-    sleep(secs(3600)).await;
+    for _ in 0..60 {
+        let is_last_round = depth(stage, stage.queue).await == 0;
+        sleep(secs(60)).await;
+        if is_last_round {
+            break;
+        }
+    }
+    for client in clients {
+        check_has_recovered(stage, &client).await;
+        client.close(&stage.ledger).await;
+    }
     for server in servers {
         server.stop().await;
     }
+}
+
+/// Those who lived through the faults have read all their replies, and work as before.
+async fn check_has_recovered(stage: &Stage, client: &RunningClient) {
+    check_is_empty(stage, &client.client.reply_queue_url().unwrap()).await;
+    let id =
+        stage.ledger.open(Asked { deadline: Some(Instant::now() + secs(1)), ..Asked::default() });
+    let call = client.service.call(Task { id, takes: Duration::ZERO, work: Work::Succeed });
+    assert_eq!(call.timeout(secs(1)).await.expect("a call succeeds after the faults").0, id);
+}
+
+async fn depth(stage: &Stage, queue: &str) -> usize {
+    let attributes = stage.broker.transport().queue_attributes(queue).await.unwrap();
+    let counts = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"];
+    counts.iter().map(|&name| attributes[name].parse::<usize>().unwrap()).sum()
+}
+
+async fn check_is_empty(stage: &Stage, queue: &str) {
+    assert_eq!(depth(stage, queue).await, 0, "the queues drain: {queue}");
 }
 
 /// With the faults gone, a job of several leases runs once and is answered.
 async fn calm(stage: &mut Stage) {
     let servers = [stage.start_server().await, stage.start_server().await];
     let client = stage.start_client().await;
-    let task = Task { id: stage.ledger.open(None), takes: secs(25), work: Work::Succeed };
-    assert_eq!(client.service.call(task).await.unwrap(), task.id);
+    let task =
+        Task { id: stage.ledger.open(Asked::default()), takes: secs(25), work: Work::Succeed };
+    assert_eq!(client.service.call(task).await.unwrap().0, task.id);
     assert_eq!(stage.ledger.starts(task.id), 1);
-    client.finish(&stage.ledger).await;
+    client.close(&stage.ledger).await;
     for server in servers {
         server.stop().await;
     }
@@ -175,9 +233,7 @@ async fn check_nothing_is_left(stage: &Stage) {
         let handles: Vec<_> = letters.into_iter().map(|letter| letter.receipt_handle).collect();
         sqs.delete(&dead_letter_queue, &handles).await.unwrap();
     }
-    let attributes = sqs.queue_attributes(stage.queue).await.unwrap();
-    assert_eq!(attributes["ApproximateNumberOfMessages"], "0");
-    assert_eq!(attributes["ApproximateNumberOfMessagesNotVisible"], "0");
+    check_is_empty(stage, stage.queue).await;
 
     Sweeper::new(sqs.clone()).sweep().await.unwrap();
     assert_eq!(sqs.list_queues("rpc-reply-", None).await.unwrap().urls, [""; 0]);
