@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
+from typing import TypeVar
 
 from install import TARGET
 from peers import Launch
@@ -26,6 +27,9 @@ ENV = {
 
 Samples = Iterator[tuple[str, str, float]]
 """One round of a workload: figure, subject and value."""
+
+T = TypeVar("T")
+TURNS = 3
 
 
 class LoadError(Exception):
@@ -89,6 +93,15 @@ class Server:
             raise LoadError(done.stderr.strip())
         figures = json.loads(done.stdout)
         return Figures(**figures, cpu_us=(self.cpu_seconds() - before) * 1e6 / max(1, figures["count"]))
+
+
+def in_turns(subjects: dict[str, T], measure: Callable[[T], dict[str, float]]) -> Samples:
+    """Measures subjects that all run already, in short turns, so that each meets the same noise."""
+    for turn in range(TURNS):
+        order = list(subjects) if turn % 2 == 0 else reversed(subjects)
+        figures = {name: measure(subjects[name]) for name in order}
+        for name in subjects:
+            yield from ((figure, name, value) for figure, value in figures[name].items())
 
 
 @contextmanager

@@ -1,5 +1,6 @@
-"""Medians with their spread, as tables and a chart."""
+"""Medians with their ranges, as tables and a chart."""
 
+from math import isnan
 from pathlib import Path
 from statistics import median
 
@@ -24,25 +25,35 @@ def _number(value: float) -> str:
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
 
 
-def _cell(samples: list[float] | None) -> str:
+def _median_and_range(samples: list[float]) -> str:
+    """A failed measurement is NaN, and is left out."""
+    samples = [it for it in samples if not isnan(it)]
     if not samples:
         return "none"
-    middle = median(samples)
-    spread = (max(samples) - min(samples)) / 2 / middle if middle else 0
-    return f"{_number(middle)} ±{spread:.0%}"
+    low, middle, high = map(_number, (min(samples), median(samples), max(samples)))
+    return middle if low == high else f"{middle} ({low} to {high})"
+
+
+def _cell(samples: list[float], firsts: list[float]) -> str:
+    """Beside a first column, a cell's range is that of its ratios to it, each from one turn."""
+    if samples is firsts or len(samples) != len(firsts) or not all(it > 0 for it in firsts):
+        return _median_and_range(samples)
+    ratios = [sample / first for sample, first in zip(samples, firsts, strict=True)]
+    return f"{_median_and_range(samples).split()[0]}<br>x{_median_and_range(ratios)}"
 
 
 def markdown(table: Table) -> str:
     subjects = list(dict.fromkeys(subject for row in table.values() for subject in row))
     rows = [["", *subjects], ["---", *["--:"] * len(subjects)]]
-    rows += [[name, *(_cell(row.get(it)) for it in subjects)] for name, row in table.items()]
+    for name, row in table.items():
+        rows.append([name, *(_cell(row.get(it, []), row.get(subjects[0], [])) for it in subjects)])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def draw(table: Table, path: Path) -> None:
     figure = Figure(figsize=(10, 6), layout="constrained")
     for axes, name in zip(figure.subplots(3, 2).flat, CHARTED, strict=True):
-        row = table.get(name, {})
+        row = {k: v for k, v in table.get(name, {}).items() if not any(map(isnan, v))}
         middles = [median(samples) for samples in row.values()]
         spread = [
             [median(samples) - min(samples) for samples in row.values()],

@@ -1,43 +1,59 @@
 """What is measured. Each workload gives one round of (figure, subject, value)."""
 
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial as bound
 
 import peers
 from database import beside_pgmq, database_depth, database_groups, database_wake, old_snapshot
 from limits import bulk, database_bulk, drift
 from peers import OURS
-from process import LoadError, Samples, running
+from process import LoadError, Samples, Server, in_turns, running
 
 SECONDS = 3
-"""The length of one timed load."""
+"""The length of one timed load, unless subjects take turns of a second."""
 
 WARM_UP_SECONDS = {"ElasticMQ": 30, "fauxqs": 3}
 """For the runtimes that compile as they go."""
 
 
+def _cycle(batch: int, manner: str, server: Server) -> dict[str, float]:
+    cycle = server.load("cycle", batch=batch, seconds=1)
+    return {
+        f"CPU per message {manner}, µs": cycle.cpu_us,
+        f"Messages a second {manner}": cycle.per_second,
+        f"Send, receive and delete {manner}, p50 µs": cycle.p50_us,
+    }
+
+
 def brokers(names: list[str]) -> Samples:
-    for name in names:
-        with running(peers.BROKERS[name]) as server:
+    with ExitStack() as stack:
+        servers = {name: stack.enter_context(running(peers.BROKERS[name])) for name in names}
+        for name, server in servers.items():
             yield "Memory at start, MB", name, server.resident_bytes() / 1e6
             for batch in (1, 10):
                 server.load("cycle", batch=batch, seconds=WARM_UP_SECONDS.get(name, 1))
-            for batch, manner in ((10, "in tens"), (1, "singly")):
-                cycle = server.load("cycle", batch=batch, seconds=SECONDS)
-                yield f"CPU per message {manner}, µs", name, cycle.cpu_us
-                yield f"Messages a second {manner}", name, cycle.per_second
-                yield f"Send, receive and delete {manner}, p50 µs", name, cycle.p50_us
-            for parked, suffix in ((0, ""), (10_000, " beside 10,000 polls")):
+        yield from in_turns(servers, bound(_cycle, 10, "in tens"))
+        yield from in_turns(servers, bound(_cycle, 1, "singly"))
+        for parked, suffix in ((0, ""), (10_000, " beside 10,000 polls")):
+            for name, server in servers.items():
                 try:
                     wake = server.load("wake", parked=parked, seconds=SECONDS)
+                    p50, p99 = wake.p50_us, wake.p99_us
                 except LoadError as error:
                     if name == OURS:
                         raise
                     print(f"{name} failed at wake-ups{suffix}: {error}")
-                    continue
-                yield f"Wake-up{suffix}, p50 µs", name, wake.p50_us
-                yield f"Wake-up{suffix}, p99 µs", name, wake.p99_us
+                    p50 = p99 = math.nan
+                yield f"Wake-up{suffix}, p50 µs", name, p50
+                yield f"Wake-up{suffix}, p99 µs", name, p99
+
+
+def _cpu(figure: str, options: dict[str, object], server: Server) -> dict[str, float]:
+    return {figure: server.load("cycle", seconds=1, backlog=True, **options).cpu_us}
 
 
 def depth(_: list[str]) -> Samples:
@@ -47,14 +63,12 @@ def depth(_: list[str]) -> Samples:
         "FIFO in a group each": {"queue": "q.fifo", "groups": 2**40},
     }
     for kind, options in kinds.items():
-        for waiting in (1000, 1_000_000):
-            with running(peers.ours) as server:
-                server.load("send", messages=waiting, **options)
-                # One connection, since a FIFO group serves one receiver at a time.
-                cycle = server.load(
-                    "cycle", connections=1, seconds=SECONDS, backlog=True, **options
-                )
-                yield f"CPU per message, {kind}, µs", f"{waiting:,} waiting", cycle.cpu_us
+        with running(peers.ours) as shallow, running(peers.ours) as deep:
+            shallow.load("send", messages=1000, **options)
+            deep.load("send", messages=1_000_000, **options)
+            # One connection, since a FIFO group serves one receiver at a time.
+            measure = bound(_cpu, f"CPU per message, {kind}, µs", options | {"connections": 1})
+            yield from in_turns({"1,000 waiting": shallow, "1,000,000 waiting": deep}, measure)
 
 
 def sizes(_: list[str]) -> Samples:
@@ -85,13 +99,11 @@ def floor(_: list[str]) -> Samples:
         ("in tens", 10, 100, 32),
         ("at 1 MiB", 1, 2**20, 4),
     ):
+        options: dict[str, object] = {"batch": batch, "size": size, "connections": connections}
+        measure = bound(_cpu, f"CPU per message {label}, µs", options)
         canned = (f"--batch={batch}", f"--size={size}")
-        for name, launch, flags in (("bare hyper", peers.bare, canned), (OURS, peers.ours, ())):
-            with running(launch, *flags) as server:
-                options = {"batch": batch, "size": size, "connections": connections}
-                server.load("cycle", seconds=1, backlog=True, **options)
-                cycle = server.load("cycle", seconds=SECONDS, backlog=True, **options)
-                yield f"CPU per message {label}, µs", name, cycle.cpu_us
+        with running(peers.bare, *canned) as bare, running(peers.ours) as ours:
+            yield from in_turns({"bare hyper": bare, OURS: ours}, measure)
 
 
 def _calls_at_scale(subject: str, **options: object) -> Samples:
@@ -140,15 +152,20 @@ def storage(_: list[str]) -> Samples:
 
 
 def calls(_: list[str]) -> Samples:
-    for label, via in (("sqs-rpc", "sdk"), ("textbook", "textbook")):
+    def measure(via: str) -> dict[str, float]:
         with running(peers.ours) as server:
-            busy = server.load("calls", via=via, concurrency=512, seconds=SECONDS)
-            yield "Calls a second, 512 in flight", label, busy.per_second
-            yield "SQS requests per call", label, server.counter("requests_total") / busy.count
+            busy = server.load("calls", via=via, concurrency=512, seconds=2)
+            requests = server.counter("requests_total") / busy.count
         with running(peers.ours) as server:
-            lone = server.load("calls", via=via, concurrency=1, seconds=SECONDS)
-            yield "A lone call, p50 µs", label, lone.p50_us
-            yield "A lone call, p99 µs", label, lone.p99_us
+            lone = server.load("calls", via=via, concurrency=1, seconds=1)
+        return {
+            "Calls a second, 512 in flight": busy.per_second,
+            "SQS requests per call": requests,
+            "A lone call, p50 µs": lone.p50_us,
+            "A lone call, p99 µs": lone.p99_us,
+        }
+
+    yield from in_turns({"textbook": "textbook", "sqs-rpc": "sdk"}, measure)
 
 
 def distant(_: list[str]) -> Samples:
@@ -183,9 +200,12 @@ def burst(_: list[str]) -> Samples:
 
 def in_process(_: list[str]) -> Samples:
     with running(peers.nats) as server:
-        for label, via in (("sqs-rpc in process", "in-process"), ("NATS over loopback", "nats")):
-            figures = server.load("calls", via=via, concurrency=256, seconds=SECONDS)
-            yield "Calls a second, 256 in flight", label, figures.per_second
+
+        def measure(via: str) -> dict[str, float]:
+            figures = server.load("calls", via=via, concurrency=256, seconds=1)
+            return {"Calls a second, 256 in flight": figures.per_second}
+
+        yield from in_turns({"NATS over loopback": "nats", "sqs-rpc in process": "in-process"}, measure)
 
 
 ALL: dict[str, Callable[[list[str]], Samples]] = {

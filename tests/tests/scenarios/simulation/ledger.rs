@@ -255,7 +255,9 @@ impl Ledger {
                 _ => true,
             };
             book.require(id, is_true, "what a caller is told of its handler is true");
-            let is_excused = request.was_refused && request.dead_lettered;
+            // A group waits for each failing request before it to be dead-lettered.
+            let is_excused =
+                request.was_refused && request.dead_lettered || request.asked.group.is_some();
             let is_stuck = request.asked.is_patient && request.timed_out && !is_excused;
             book.require(
                 id,

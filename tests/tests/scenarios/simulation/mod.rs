@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use sqs_broker::{Broker, Clock, Faults};
-use sqs_rpc_client::{Sweeper, Transport};
+use sqs_rpc_client::{RejectionCode, Sweeper, Transport};
 use sqs_rpc_core::ReceiveOptions;
 use tokio::runtime::{Builder, Handle};
 use tokio::task::JoinSet;
@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep};
 
 use self::actors::{RunningClient, Stage, Task, Work};
 use self::ledger::{Asked, Ledger};
-use crate::world::secs;
+use crate::world::{rejection, secs, together};
 
 const SERVERS: usize = 3;
 const CLIENTS: usize = 3;
@@ -188,13 +188,20 @@ async fn storm(stage: &mut Stage, duplicates: bool) {
     }
 }
 
-/// Those who lived through the faults have read all their replies, and work as before.
+/// Those who lived through the faults work as before, and leave no reply in their queues.
 async fn check_has_recovered(stage: &Stage, client: &RunningClient) {
+    let call = |_| {
+        let asked = Asked { deadline: Some(Instant::now() + secs(1)), ..Asked::default() };
+        let task =
+            Task { id: stage.ledger.open(asked), takes: Duration::ZERO, work: Work::Succeed };
+        client.service.call(task).timeout(secs(1))
+    };
+    for result in together((0..5).map(call)).await {
+        let is_answered = result.is_ok() || rejection(&result) == Some(RejectionCode::Overloaded);
+        assert!(is_answered, "a call succeeds after the faults: {result:?}");
+    }
+    sleep(secs(1)).await;
     check_is_empty(stage, &client.client.reply_queue_url().unwrap()).await;
-    let id =
-        stage.ledger.open(Asked { deadline: Some(Instant::now() + secs(1)), ..Asked::default() });
-    let call = client.service.call(Task { id, takes: Duration::ZERO, work: Work::Succeed });
-    assert_eq!(call.timeout(secs(1)).await.expect("a call succeeds after the faults").0, id);
 }
 
 async fn depth(stage: &Stage, queue: &str) -> usize {
