@@ -42,7 +42,9 @@ class Sqs:
 
     def visible(self, queue: str) -> int:
         name = "ApproximateNumberOfMessages"
-        return int(self.call("GetQueueAttributes", queue, AttributeNames=[name])["Attributes"][name])
+        return int(
+            self.call("GetQueueAttributes", queue, AttributeNames=[name])["Attributes"][name]
+        )
 
 
 def _fill_with_survivors(sqs: Sqs, size: int) -> None:
@@ -59,7 +61,10 @@ def _fill_with_survivors(sqs: Sqs, size: int) -> None:
 
 def drift(_: list[str]) -> Samples:
     flags = ("--auto-create", "--no-cooldowns", f"--max-stored-bytes={LIMIT}")
-    runs = {"4 to 64 KB": (4000, 8000, 16_000, 32_000, 64_000), "100 B to 64 KB": (100, 900, 64_000)}
+    runs = {
+        "4 to 64 KB": (4000, 8000, 16_000, 32_000, 64_000),
+        "100 B to 64 KB": (100, 900, 64_000),
+    }
     for label, sizes in runs.items():
         with running(peers.ours, *flags) as server, closing(Sqs(server)) as sqs:
             for size in sizes:
@@ -137,7 +142,10 @@ def _bulk_jobs(server: Server, sqs: Sqs) -> Iterator[tuple[str, Callable[[], obj
     fill("moved")
     fill("deleted")
     sqs.call("GetQueueUrl", "", QueueName="home")
-    change("home", RedrivePolicy=json.dumps({"deadLetterTargetArn": ARN + "moved", "maxReceiveCount": 1}))
+    change(
+        "home",
+        RedrivePolicy=json.dumps({"deadLetterTargetArn": ARN + "moved", "maxReceiveCount": 1}),
+    )
     arns = {"SourceArn": ARN + "moved", "DestinationArn": ARN + "home"}
     yield "a redrive", lambda: drain("moved", "StartMessageMoveTask", **arns)
     yield "a purge", lambda: sqs.call("PurgeQueue", "home")

@@ -92,7 +92,9 @@ class Server:
         if done.returncode != 0:
             raise LoadError(done.stderr.strip())
         figures = json.loads(done.stdout)
-        return Figures(**figures, cpu_us=(self.cpu_seconds() - before) * 1e6 / max(1, figures["count"]))
+        return Figures(
+            **figures, cpu_us=(self.cpu_seconds() - before) * 1e6 / max(1, figures["count"])
+        )
 
 
 def in_turns(subjects: dict[str, T], measure: Callable[[T], dict[str, float]]) -> Samples:

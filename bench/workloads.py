@@ -205,7 +205,9 @@ def in_process(_: list[str]) -> Samples:
             figures = server.load("calls", via=via, concurrency=256, seconds=1)
             return {"Calls a second, 256 in flight": figures.per_second}
 
-        yield from in_turns({"NATS over loopback": "nats", "sqs-rpc in process": "in-process"}, measure)
+        yield from in_turns(
+            {"NATS over loopback": "nats", "sqs-rpc in process": "in-process"}, measure
+        )
 
 
 ALL: dict[str, Callable[[list[str]], Samples]] = {

@@ -9,6 +9,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
+
 from install import TARGET
 
 pytestmark = pytest.mark.disk
@@ -68,7 +69,10 @@ def process(*command) -> Iterator[tuple[int, str]]:
 def disk(tmp_path):
     """12 MB that only one process has mounted, by the path that leads through that process."""
     mount = 'mount -t tmpfs -o size=12m disk "$0" && echo mounted && exec sleep 600'
-    with process("unshare", "--map-root-user", "--mount", "sh", "-c", mount, tmp_path) as (pid, said):
+    with process("unshare", "--map-root-user", "--mount", "sh", "-c", mount, tmp_path) as (
+        pid,
+        said,
+    ):
         assert said == "mounted\n"
         yield pid, tmp_path
 
@@ -79,7 +83,9 @@ def broker_on(disk) -> Iterator[Broker]:
     enter = ("nsenter", f"--target={pid}", "--user", "--mount", "--preserve-credentials")
     flags = ("--port=0", "--auto-create", f"--data-dir={folder}/data")
     with process(*enter, TARGET / "debug" / "sqs-broker", *flags) as (_, said):
-        yield Broker(said.strip().removeprefix("listening on http://"), Path(f"/proc/{pid}/root{folder}"))
+        yield Broker(
+            said.strip().removeprefix("listening on http://"), Path(f"/proc/{pid}/root{folder}")
+        )
 
 
 def take_all_room(folder):
