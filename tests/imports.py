@@ -13,8 +13,8 @@ ROOT = Path(__file__).resolve().parents[1]
 Name = tuple[str, ...]
 
 LAYERS = {
-    "broker/src": "fuzzing builder listener broker transport http console wire actions node stats faults "
-    "backend limits clock model error",
+    "broker/src": "fuzzing builder listener broker transport http console wire actions node stats "
+    "faults backend limits clock model error",
     "rpc-server/src": "builder lambda server replier pipeline control settlement dispatch records "
     "admission intake provision meters monitor settings run answer delivery outcome backoff",
     "rpc-client/src": "",
