@@ -29,7 +29,7 @@ def main() -> int:
         (ROOT, [tools / "ruff", "check"]),
         (ROOT, [tools / "ruff", "format", "--check"]),
         (ROOT, [tools / "mypy", "tests/clients", "tests/imports.py", "bench", "examples"]),
-        (ROOT, [tools / "shellcheck", ".ci/run", "bench/run", *ROOT.glob("tests/*/run")]),
+        (ROOT, [tools / "shellcheck", *ROOT.glob("*/run"), *ROOT.glob("tests/*/run")]),
         (javascript, [node_tools / "eslint", "--max-warnings=0"]),
         (javascript, [node_tools / "tsc", *types, *assets.glob("*.js")]),
         (ROOT, [*prettier, "--check", HERE / "javascript", CONSOLE]),

@@ -242,6 +242,8 @@ async fn check_nothing_is_left(stage: &Stage) {
     }
     check_is_empty(stage, stage.queue).await;
 
+    // The heartbeats of clients that vanished must be stale, even by a clock that was ahead.
+    sleep(secs(3600)).await;
     Sweeper::new(sqs.clone()).sweep().await.unwrap();
     assert_eq!(sqs.list_queues("rpc-reply-", None).await.unwrap().urls, [""; 0]);
     sleep(secs(30)).await;
