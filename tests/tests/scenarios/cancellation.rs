@@ -104,8 +104,9 @@ async fn closing_the_client_or_losing_its_queue_cancels_and_a_one_way_request_ru
         sleep(millis(pause)).await;
         client.close().await.unwrap();
         assert_eq!(call.await.unwrap().unwrap_err().failure().unwrap().kind(), FailureKind::Closed);
-        // For two seconds, a queue that is missing may only be new.
-        timeout(secs(2), server.until(Outcome::Cancelled, round)).await.unwrap();
+        // For two seconds, a queue that is missing may only be new. The last retry comes up to
+        // 240 ms after that, by its jitter.
+        timeout(millis(2250 - 200), server.until(Outcome::Cancelled, round)).await.unwrap();
     }
     let (client, service) = world.connect().await;
     let _call = tokio::spawn(service.call(Job::Sleep(secs(25))).into_future());
