@@ -65,7 +65,7 @@ fn run() -> Result<()> {
         None => {}
     }
     let config = Config::load(options)?;
-    runtime.spawn(system::give_back_memory());
+    std::thread::Builder::new().name("sqs-memory".to_owned()).spawn(system::give_back_memory)?;
     runtime.block_on(serve(config))
 }
 

@@ -18,11 +18,12 @@ const GIVE_BACK_PERIOD: Duration = Duration::from_secs(2);
 const OTHER_FILES: usize = 48;
 
 /// Returns freed memory to the system. By itself the allocator does so only while it is busy.
-pub(crate) async fn give_back_memory() {
+/// That can take tens of milliseconds, so this has a thread of its own.
+pub(crate) fn give_back_memory() {
     // Pages that wait to be returned count as resident, and do not serve blocks of every size.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     loop {
-        tokio::time::sleep(GIVE_BACK_PERIOD).await;
+        std::thread::sleep(GIVE_BACK_PERIOD);
         mimalloc::collect(false);
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 
 use super::error::Cause;
 use super::layout::{self, Slot, VERSION, VERSION_WITH_LEFTOVERS};
@@ -107,7 +107,14 @@ fn delete_some_messages(db: &Connection, slot: Slot) -> Result<bool, Cause> {
 
 /// Says whether they were the last.
 fn delete_some_memos(db: &Connection, slot: Slot) -> Result<bool, Cause> {
-    let delete = "DELETE FROM memos WHERE (slot, expires_at, number) IN
-        (SELECT slot, expires_at, number FROM memos WHERE slot = ? LIMIT ?)";
-    Ok(execute(db, delete, (slot.0, ROWS_AT_A_TIME as i64))? < ROWS_AT_A_TIME)
+    // By a range of the key. With `IN`, SQLite reads all of the slot's rows each time.
+    let find = "SELECT expires_at, number FROM memos WHERE slot = ?
+        ORDER BY expires_at, number LIMIT 1 OFFSET ?";
+    let mut find = db.prepare_cached(find)?;
+    let first_kept = find.query_row((slot.0, ROWS_AT_A_TIME as i64), |row| row.try_into());
+    let first_kept: Option<(i64, i64)> = first_kept.optional()?;
+    let (expires_at, number) = first_kept.unwrap_or((i64::MAX, i64::MAX));
+    let delete = "DELETE FROM memos WHERE slot = ? AND (expires_at, number) < (?, ?)";
+    execute(db, delete, (slot.0, expires_at, number))?;
+    Ok(first_kept.is_none())
 }
