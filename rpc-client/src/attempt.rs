@@ -61,8 +61,7 @@ impl Sending<'_> {
         }
 
         let mut intercepted = None;
-        let may_be_overtaken = request.group.is_some() && is_fifo(&request.destination.address);
-        if may_be_overtaken || !self.interceptors().is_empty() {
+        if self.fifo_group().is_some() || !self.interceptors().is_empty() {
             intercepted = Some(tokio::select! {
                 biased;
                 done = Box::pin(self.intercept()) => done?,
@@ -175,6 +174,10 @@ impl Sending<'_> {
         if self.request.destination.is_service() { &self.client.interceptors } else { &[] }
     }
 
+    fn fifo_group(&self) -> Option<&String> {
+        self.request.group.as_ref().filter(|_| is_fifo(&self.request.destination.address))
+    }
+
     fn timed_out(&self, doing: &str) -> Failure {
         let message = format!("timed out after {:?} {doing}", self.deadline - self.started);
         Failure::unsent(FailureKind::TimedOut, message)
@@ -186,7 +189,7 @@ impl Sending<'_> {
     async fn intercept(&self) -> Result<(Metadata, Option<Turn<'_>>), Failure> {
         let Self { request, client, .. } = self;
         let queue = &request.destination.address;
-        let turn = match request.group.as_ref().filter(|_| is_fifo(queue)) {
+        let turn = match self.fifo_group() {
             Some(group) => Some(client.group_turns.wait((queue.clone(), group.clone())).await),
             None => None,
         };

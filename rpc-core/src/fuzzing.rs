@@ -100,7 +100,7 @@ mod tests {
 
         #[test]
         fn envelope(text in nearly(
-            r#"(TimeoutMs=[-0-9.e]{1,9}\n|Metadata=\{"\\ufff[de]":".?"\}\n|Status=(ok|rejected)\n|ResponseQueueUrl=http://[h?]/1/[q./#]{1,4}\n){0,4}\n\{("code":"overloaded",)?"message":".{0,9}"(,"retry_after_ms":[0-9]{1,22})?\}"#,
+            r#"(TimeoutMs=[-+]?([0-9.eE]{1,30}|inf|NaN)\n|Metadata=\{"\\ufff[de]":".?"\}\n|Status=(ok|rejected)\n|ResponseQueueUrl=http://[h?]/1/[q./#]{1,4}\n){0,4}\n\{("code":"overloaded",)?"message":".{0,9}"(,"retry_after_ms":[0-9]{1,22})?\}"#,
         )) {
             super::envelope(&text);
         }

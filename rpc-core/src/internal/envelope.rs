@@ -343,11 +343,5 @@ mod tests {
             let read = timeout(&message).unwrap().unwrap();
             prop_assert!(read.abs_diff(Duration::from_millis(millis)) < Duration::from_micros(1));
         }
-
-        #[test]
-        fn any_timeout_is_refused_or_within_bounds(text in "[-+]?([0-9.eE]{0,30}|inf|NaN)") {
-            let read = timeout(&with("TimeoutMs", &text));
-            prop_assert!(read.ok().is_none_or(|it| it.is_some_and(|it| it <= MAX_RETENTION)));
-        }
     }
 }

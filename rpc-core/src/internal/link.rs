@@ -48,6 +48,14 @@ pub fn queue_may_be_missing(error: &SetupError) -> bool {
     }
 }
 
+/// A result for each of a batch's entries, even if it failed as a whole or the transport gave too few.
+pub fn each_result(batch: BatchResult, entries: usize) -> Vec<Result<(), TransportError>> {
+    let mut results = batch.unwrap_or_else(|error| vec![Err(error); entries]);
+    let missing = || Err(TransportError::new(Uncertain, "no result for a batch entry"));
+    results.resize_with(entries, missing);
+    results
+}
+
 /// One client's or server's way to SQS: each request is counted, and ends in bounded time.
 pub struct Link {
     transport: Box<dyn Transport>,

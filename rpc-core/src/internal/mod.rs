@@ -31,7 +31,7 @@ pub use batcher::{Attempt, Batcher, Entry, Next};
 pub use budget::{Budget, Share};
 pub use entropy::Entropy;
 pub use health_cell::HealthCell;
-pub use link::{Link, is_transient, may_be_missing, queue_may_be_missing};
+pub use link::{Link, each_result, is_transient, may_be_missing, queue_may_be_missing};
 pub use log_limit::LogLimit;
 pub use poller::{Poller, Received, check_poll_wait};
 pub use receipts::Receipts;

@@ -85,6 +85,7 @@ pub fn read(body: &str) -> Vec<Unpacked<'_>> {
     if may_have_more_items(body, ROOM_BYTES / 2) {
         return vec![Unpacked::Unreadable];
     }
+    // A sound pack is read in one pass. Only one with a bad entry is taken apart first.
     if let Ok(entries) = serde_json::from_str::<Vec<Entry<'_>>>(body) {
         return entries.into_iter().map(unpack).collect();
     }

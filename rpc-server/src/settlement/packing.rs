@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use sqs_rpc_core::internal::limits::MAX_BATCH_ENTRIES;
-use sqs_rpc_core::internal::{Link, pack};
+use sqs_rpc_core::internal::{Link, each_result, pack};
 use sqs_rpc_core::{BatchResult, OutgoingMessage, TransportError, TransportErrorKind};
 
 #[derive(Debug)]
@@ -43,12 +43,6 @@ pub(super) async fn send(link: &Link, queue: &str, batch: &[Arc<Parcel>]) -> Bat
     Ok(batch.iter().map_while(result).collect())
 }
 
-/// Gives a result for each message, even if the transport does not.
 async fn send_each(link: &Link, queue: &str, messages: &[OutgoingMessage]) -> Results {
-    let sent = link.send(queue, messages).await;
-    let mut results = sent.unwrap_or_else(|error| vec![Err(error); messages.len()]);
-    results.resize_with(messages.len(), || {
-        Err(TransportError::new(TransportErrorKind::Uncertain, "no result for a batch entry"))
-    });
-    results
+    each_result(link.send(queue, messages).await, messages.len())
 }

@@ -198,12 +198,9 @@ impl World {
         self.look().await.list_queues("rpc-reply-", None).await.unwrap().urls
     }
 
-    /// The messages in a queue, hidden ones included.
     pub(crate) async fn depth(&self, queue: &str) -> usize {
         let url = self.look().await.queue_url(queue.rsplit('/').next().unwrap()).await.unwrap();
-        let attributes = self.transport.queue_attributes(&url).await.unwrap();
-        let count = |name: &str| attributes[name].parse::<usize>().unwrap();
-        count("ApproximateNumberOfMessages") + count("ApproximateNumberOfMessagesNotVisible")
+        depth(self.transport.queue_attributes(&url).await.unwrap())
     }
 
     pub(crate) async fn until_empty(&self, queue: &str) {
@@ -216,6 +213,12 @@ impl World {
         message.attributes.extend(attributes.iter().map(|&(n, v)| (n.to_owned().into(), v.into())));
         self.transport.send(queue, &[message]).await.unwrap().remove(0).unwrap();
     }
+}
+
+/// The messages in the queue with these attributes, hidden ones included.
+pub(crate) fn depth(attributes: Properties) -> usize {
+    let count = |name: &str| attributes[name].parse::<usize>().unwrap();
+    count("ApproximateNumberOfMessages") + count("ApproximateNumberOfMessagesNotVisible")
 }
 
 pub(crate) fn sdk_config() -> aws_sdk_sqs::config::Builder {

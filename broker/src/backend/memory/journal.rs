@@ -41,6 +41,12 @@ struct Pending {
     closed: bool,
 }
 
+impl Pending {
+    fn lead(&self) -> usize {
+        self.room.max(LEAST_LEAD_BYTES)
+    }
+}
+
 #[derive(Debug, Default)]
 struct Written {
     batches: u64,
@@ -84,8 +90,7 @@ impl Journal {
         loop {
             let (is_closed, is_far_ahead) = {
                 let it = self.pending.lock();
-                let is_too_much = it.waiting_bytes > it.room.max(LEAST_LEAD_BYTES);
-                (it.closed, it.entries.len() >= MAX_UNWRITTEN || is_too_much)
+                (it.closed, it.entries.len() >= MAX_UNWRITTEN || it.waiting_bytes > it.lead())
             };
             if is_closed {
                 return self.flush().await;
@@ -98,7 +103,7 @@ impl Journal {
 
     /// How much may wait to be written, even if the disk is full.
     pub(super) fn lead(&self) -> usize {
-        self.pending.lock().room.max(LEAST_LEAD_BYTES)
+        self.pending.lock().lead()
     }
 
     pub(super) fn has_room_for(&self, bytes: usize) -> bool {

@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::entry::{Attempt, Entry, Next};
 use super::first_sends::FirstSends;
 use super::lane::{Batch, Lane, Queued};
-use crate::internal::{Link, LogLimit};
-use crate::{TransportError, TransportErrorKind};
+use crate::TransportError;
+use crate::internal::{Link, LogLimit, each_result};
 
 pub(super) enum Command<E> {
     Push(Arc<str>, E),
@@ -153,37 +153,34 @@ async fn attempt<E: Entry>(
     queue_may_be_new: bool,
     Batch { entries: mut batch, bytes }: Batch<E>,
 ) -> Attempted<E> {
-    let mut finished_groups = Vec::new();
-    let mut keep_if = |keep: bool, entry: &E| {
-        finished_groups.extend(entry.group().filter(|_| !keep).map(str::to_owned));
-        keep
-    };
+    let (mut finished_groups, mut retries, mut retry_cause) = (Vec::new(), Vec::new(), None);
+    let mut note_finished = |entry: &E| finished_groups.extend(entry.group().map(str::to_owned));
 
     let mut wire = Vec::with_capacity(batch.len());
     batch.retain_mut(|queued| {
-        let wanted = queued.entry.begin().map(|entry| wire.push(entry)).is_some();
-        keep_if(wanted, &queued.entry)
+        let is_wanted = queued.entry.begin().map(|entry| wire.push(entry)).is_some();
+        if !is_wanted {
+            note_finished(&queued.entry);
+        }
+        is_wanted
     });
-
     let response =
         if wire.is_empty() { Ok(Vec::new()) } else { E::request(&link, &queue, &wire).await };
-    let mut results = response.unwrap_or_else(|error| vec![Err(error); wire.len()]).into_iter();
 
-    let mut retry_cause = None;
-    batch.retain_mut(|queued| {
-        let result = results.next().unwrap_or_else(|| {
-            Err(TransportError::new(TransportErrorKind::Uncertain, "no result for a batch entry"))
-        });
+    for (mut queued, result) in batch.into_iter().zip(each_result(response, wire.len())) {
         queued.attempts = queued.attempts.saturating_add(1);
-        let next = queued
-            .entry
-            .finish(result.clone(), Attempt { number: queued.attempts, queue_may_be_new });
-        match next {
-            Next::Done => {}
-            Next::Retry => retry_cause = result.err(),
-            Next::AwaitQueue => queued.attempts = 1,
+        let attempt = Attempt { number: queued.attempts, queue_may_be_new };
+        match queued.entry.finish(result.clone(), attempt) {
+            Next::Done => note_finished(&queued.entry),
+            Next::Retry => {
+                retry_cause = result.err();
+                retries.push(queued);
+            }
+            Next::AwaitQueue => {
+                queued.attempts = 1;
+                retries.push(queued);
+            }
         }
-        keep_if(next != Next::Done, &queued.entry)
-    });
-    Attempted { queue, bytes, finished_groups, retries: batch, retry_cause }
+    }
+    Attempted { queue, bytes, finished_groups, retries, retry_cause }
 }

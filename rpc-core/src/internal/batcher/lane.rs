@@ -128,11 +128,12 @@ impl<E: Entry> Lane<E> {
         }
         let mut load = Load::default();
         for queued in &self.ready {
+            let fuller = load.with(queued);
             // An entry that is too large even alone goes alone, for SQS to refuse.
-            if load.entries > 0 && !load.with(queued).fits() {
+            if load.entries > 0 && !fuller.fits() {
                 break;
             }
-            load = load.with(queued);
+            load = fuller;
         }
         let full = load.unpacked == MAX_BATCH_ENTRIES || load.entries < self.ready.len();
         (full || partial).then(|| {

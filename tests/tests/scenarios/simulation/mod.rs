@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep};
 
 use self::actors::{RunningClient, Stage, Task, Work};
 use self::ledger::{Asked, Ledger};
-use crate::world::{rejection, secs, together};
+use crate::world::{self, rejection, secs, together};
 
 const SERVERS: usize = 3;
 const CLIENTS: usize = 3;
@@ -205,9 +205,7 @@ async fn check_has_recovered(stage: &Stage, client: &RunningClient) {
 }
 
 async fn depth(stage: &Stage, queue: &str) -> usize {
-    let attributes = stage.broker.transport().queue_attributes(queue).await.unwrap();
-    let counts = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"];
-    counts.iter().map(|&name| attributes[name].parse::<usize>().unwrap()).sum()
+    world::depth(stage.broker.transport().queue_attributes(queue).await.unwrap())
 }
 
 async fn check_is_empty(stage: &Stage, queue: &str) {
