@@ -1,23 +1,22 @@
 //! One attempt of a request: admitted, registered, intercepted, written, sent, and ended in time.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 
-use sqs_rpc_core::Metadata;
 use sqs_rpc_core::OutgoingMessage;
 use sqs_rpc_core::internal::envelope::Reply;
 use sqs_rpc_core::internal::limits::MAX_RETENTION;
 use sqs_rpc_core::internal::payload::{Payload, PayloadError};
-use sqs_rpc_core::internal::{StoreLink, is_fifo};
+use sqs_rpc_core::internal::{StoreLink, is_fifo, split_address};
 use tokio::task::coop::unconstrained;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
 use tracing::Span;
 
 use crate::compose;
 use crate::connection::Connection;
 use crate::error::{Execution, Failure, FailureKind};
 use crate::exchange::{Exchange, Outbound};
-use crate::group_turns::Turn;
+use crate::group_turns::Group;
 use crate::intercept::Interceptor;
 use crate::request::{ReplyTo, Request};
 use crate::waiters::Waiter;
@@ -40,12 +39,16 @@ impl Sending<'_> {
         }
         let mut time_up = pin!(sleep_until(deadline));
 
-        // Unconstrained, because a forced yield here would reorder the requests of a FIFO group.
-        let permit = tokio::select! {
-            biased;
-            permit = unconstrained(client.call_permits.clone().acquire_owned()) => permit,
-            () = &mut time_up => return Err(self.timed_out("behind the client's other calls")),
-        };
+        // Kept until the request is in the outbox, or one that waits on its way there would be overtaken.
+        let mut turn = None;
+        if let Some(group) = self.fifo_group() {
+            let doing = "behind an earlier request of its group";
+            let waiting = self.wait(client.group_turns.wait(group), time_up.as_mut(), doing);
+            // A forced yield would let a later request join the line first.
+            turn = Some(Box::pin(unconstrained(waiting)).await?);
+        }
+        let permit = client.call_permits.clone().acquire_owned();
+        let permit = self.wait(permit, time_up.as_mut(), "behind the client's other calls").await?;
         let exchange =
             Exchange::new(request.awaits_reply(), permit.map_err(|_| Failure::closed())?);
         if let Some(inflow) = &request.inflow {
@@ -61,12 +64,13 @@ impl Sending<'_> {
         }
 
         let mut intercepted = None;
-        if self.fifo_group().is_some() || !self.interceptors().is_empty() {
+        if !self.interceptors().is_empty() {
+            let intercept =
+                Box::pin(async { request.outgoing()?.through(self.interceptors()).await });
             intercepted = Some(tokio::select! {
                 biased;
-                done = Box::pin(self.intercept()) => done?,
+                done = self.wait(intercept, time_up.as_mut(), "in an interceptor") => done??,
                 closed = exchange.ending() => return closed,
-                () = &mut time_up => return Err(self.timed_out("in an interceptor")),
             });
         }
         let expires_at = match request.lifetime {
@@ -79,7 +83,7 @@ impl Sending<'_> {
                 address = self.reply_address(id) => address,
                 closed = exchange.ending() => return closed,
             };
-            let metadata = intercepted.as_ref().map_or(&request.metadata, |(metadata, _)| metadata);
+            let metadata = intercepted.as_ref().unwrap_or(&request.metadata);
             let (queue, mut message) =
                 compose::message(request, client, self.span, id, reply_to, metadata)?;
             if let Some(store) = &client.store {
@@ -90,13 +94,13 @@ impl Sending<'_> {
                 }
             }
             client.outbox.push(queue, Outbound { exchange: exchange.clone(), message, expires_at });
-            drop(intercepted);
+            drop((turn, intercepted));
             exchange.ending().await
         };
         let reply = tokio::select! {
             biased;
             Some(()) = self.handler_cancelled() => {
-                exchange.end(Err(Failure::unsent(FailureKind::Cancelled, "the handler that made the call was cancelled")));
+                exchange.end(Err(cancelled_with_its_handler()));
                 exchange.ending().await
             }
             ending = send_and_wait => ending,
@@ -116,6 +120,21 @@ impl Sending<'_> {
         match client.store.as_ref().filter(|_| reply.is_pointer) {
             Some(store) => Box::pin(self.read_from_store(store, reply)).await,
             None => Ok(reply),
+        }
+    }
+
+    /// Waits for a step that comes before the send.
+    async fn wait<T>(
+        &self,
+        step: impl Future<Output = T>,
+        time_up: Pin<&mut Sleep>,
+        doing: &str,
+    ) -> Result<T, Failure> {
+        tokio::select! {
+            biased;
+            done = step => Ok(done),
+            Some(()) = self.handler_cancelled() => Err(cancelled_with_its_handler()),
+            () = time_up => Err(self.timed_out(doing)),
         }
     }
 
@@ -174,26 +193,14 @@ impl Sending<'_> {
         if self.request.destination.is_service() { &self.client.interceptors } else { &[] }
     }
 
-    fn fifo_group(&self) -> Option<&String> {
-        self.request.group.as_ref().filter(|_| is_fifo(&self.request.destination.address))
+    fn fifo_group(&self) -> Option<Group> {
+        let (address, group) = (&self.request.destination.address, self.request.group.as_ref()?);
+        is_fifo(split_address(address).0).then(|| (address.clone(), group.clone()))
     }
 
     fn timed_out(&self, doing: &str) -> Failure {
         let message = format!("timed out after {:?} {doing}", self.deadline - self.started);
         Failure::unsent(FailureKind::TimedOut, message)
-    }
-
-    /// The headers to send. A request of a FIFO group also gets its turn, to keep until it is in
-    /// the outbox: otherwise one that waits for an interceptor, an upload or a new reply queue would
-    /// be overtaken.
-    async fn intercept(&self) -> Result<(Metadata, Option<Turn<'_>>), Failure> {
-        let Self { request, client, .. } = self;
-        let queue = &request.destination.address;
-        let turn = match self.fifo_group() {
-            Some(group) => Some(client.group_turns.wait((queue.clone(), group.clone())).await),
-            None => None,
-        };
-        Ok((request.outgoing()?.through(self.interceptors()).await?, turn))
     }
 
     /// This waits if the client's reply queue is being replaced.
@@ -206,6 +213,10 @@ impl Sending<'_> {
             ReplyTo::ClientVirtual => Some(format!("{}#{id}", own_queue.await).into()),
         }
     }
+}
+
+fn cancelled_with_its_handler() -> Failure {
+    Failure::unsent(FailureKind::Cancelled, "the handler that made the call was cancelled")
 }
 
 fn kind_of(error: &PayloadError, too_large: FailureKind) -> FailureKind {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
-use tokio::task::coop::unconstrained;
 
 /// A queue's URL and a group.
-type Group = (Arc<str>, String);
+pub(crate) type Group = (Arc<str>, String);
 type Line = Arc<tokio::sync::Mutex<()>>;
 
 /// The line of each group that has one, with how many stand in it.
@@ -31,8 +30,7 @@ impl GroupTurns {
             line.clone()
         };
         let mut turn = Turn { turns: self, group, first_in_line: None };
-        // A forced yield would let a later request join the line first.
-        turn.first_in_line = Some(unconstrained(line.lock_owned()).await);
+        turn.first_in_line = Some(line.lock_owned().await);
         turn
     }
 }

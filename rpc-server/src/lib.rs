@@ -55,6 +55,7 @@ mod admission;
 mod dispatch;
 
 mod settlement;
+mod slot;
 
 mod answer;
 mod backoff;

@@ -98,7 +98,16 @@ pub fn data_type(name: &str) -> &'static str {
 
 /// Whether the body of `message` is a pointer to its payload.
 pub fn is_pointer(message: &ReceivedMessage) -> bool {
-    Attribute::PayloadSize.get(message).or(Attribute::LegacyPayloadSize.get(message)).is_some()
+    payload_size(message).is_some()
+}
+
+/// How large a pointer says that its payload is; 0 if it is none, or says nothing likely.
+pub fn stated_size(message: &ReceivedMessage) -> usize {
+    payload_size(message).and_then(|size| size.parse::<u32>().ok()).map_or(0, |size| size as usize)
+}
+
+fn payload_size(message: &ReceivedMessage) -> Option<&Arc<str>> {
+    Attribute::PayloadSize.get(message).or(Attribute::LegacyPayloadSize.get(message))
 }
 
 /// Whether `word` is among those of `Accept`.

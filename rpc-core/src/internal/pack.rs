@@ -11,9 +11,10 @@ use crate::{OutgoingMessage, ReceivedMessage, to_json};
 
 /// The word in `Accept`, and the `Status` of a pack.
 pub const PACK: &str = "pack";
-/// The room for entries. With its brackets and its attribute, a pack is then within the 64 KiB that
-/// AWS bills as one request.
-pub const ROOM_BYTES: usize = (64 << 10) - 32;
+/// What a pack's brackets and its attribute add, at most.
+pub const WRAPPING_BYTES: usize = 32;
+/// The room for entries. A pack is then within the 64 KiB that AWS bills as one request.
+pub const ROOM_BYTES: usize = (64 << 10) - WRAPPING_BYTES;
 /// Larger replies fill a request as well with a message each.
 const LARGEST_ENTRY_BYTES: usize = ROOM_BYTES / 10;
 const FRAME_BYTES: usize = r#"{"id":"","status":"","body":""},"#.len();

@@ -11,11 +11,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use sqs_rpc_core::SetupError;
 use sqs_rpc_core::internal::require;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use crate::delivery::Delivery;
 use crate::settings::MAX_CONCURRENCY;
+use crate::slot::Slot;
 
 /// A request takes a place for each of these, which bounds a room in bytes too.
 const PLACE_BYTES: usize = 64 * 1024;
@@ -110,25 +111,17 @@ impl Rooms {
     }
 
     /// Trades `slot` for a place in the method's room, if it has a room with a place.
-    pub(crate) fn try_enter(&self, delivery: &Delivery, slot: &mut OwnedSemaphorePermit) -> bool {
+    pub(crate) fn try_enter(&self, delivery: &Delivery, slot: &mut Slot) -> bool {
         self.by_method.get(delivery.method()).is_some_and(|room| room.try_enter(delivery, slot))
     }
 
     /// The same for the room of those that wait for a record. One that finds it full keeps its slot.
-    pub(crate) fn try_enter_common(
-        &self,
-        delivery: &Delivery,
-        slot: &mut OwnedSemaphorePermit,
-    ) -> bool {
+    pub(crate) fn try_enter_common(&self, delivery: &Delivery, slot: &mut Slot) -> bool {
         self.common.try_enter(delivery, slot)
     }
 
     /// Waits until the request may run. Gives `None` for a call that cannot wait.
-    pub(crate) async fn turn(
-        &self,
-        delivery: &Delivery,
-        slot: &mut OwnedSemaphorePermit,
-    ) -> Option<Turn<'_>> {
+    pub(crate) async fn turn(&self, delivery: &Delivery, slot: &mut Slot) -> Option<Turn<'_>> {
         let of_method = match self.by_method.get(delivery.method()) {
             None => None,
             Some(room) => Some((
@@ -152,9 +145,9 @@ impl Room {
         Self { turns, places, size, concurrency, mean_run: Mutex::default() }
     }
 
-    fn try_enter(&self, delivery: &Delivery, slot: &mut OwnedSemaphorePermit) -> bool {
+    fn try_enter(&self, delivery: &Delivery, slot: &mut Slot) -> bool {
         let place = self.places.clone().try_acquire_many_owned(self.places_for(delivery));
-        place.map(|place| *slot = place).is_ok()
+        place.map(|place| slot.trade_for(place)).is_ok()
     }
 
     /// Otherwise, under a lasting overload, each call would start just before its deadline, and
@@ -173,16 +166,12 @@ impl Room {
     }
 
     /// Waits for a turn in `slot`, and moves into the room if a place comes first.
-    async fn turn_from_outside(
-        &self,
-        delivery: &Delivery,
-        slot: &mut OwnedSemaphorePermit,
-    ) -> SemaphorePermit<'_> {
+    async fn turn_from_outside(&self, delivery: &Delivery, slot: &mut Slot) -> SemaphorePermit<'_> {
         let enter = async {
             if let Ok(place) =
                 self.places.clone().acquire_many_owned(self.places_for(delivery)).await
             {
-                *slot = place;
+                slot.trade_for(place);
             }
             pending().await
         };

@@ -75,8 +75,8 @@ impl ServerBuilder {
     /// Like [`build`](Self::build), for a function that AWS Lambda calls with the queue's messages.
     /// It needs the feature `lambda`.
     ///
-    /// Lambda polls and keeps the leases, so `poll_wait`, `visibility_timeout` and `grace_period`
-    /// play no part.
+    /// Lambda polls and keeps the leases, so `poll_wait`, `visibility_timeout`, `grace_period` and
+    /// `max_held_bytes` play no part.
     ///
     /// # Errors
     /// As [`build`](Self::build).

@@ -17,7 +17,8 @@ impl ServerBuilder {
     }
 
     /// No poll starts while requests and unsent replies of over 16 KiB take this much memory, so
-    /// fewer handlers run at once when bodies are large. Default: 256 MiB.
+    /// fewer handlers run at once when bodies are large. A body in the store counts at its stated
+    /// size. Requests in a [waiting room](crate::Limits::waiting) do not count. Default: 256 MiB.
     pub fn max_held_bytes(mut self, bytes: usize) -> Self {
         self.settings.max_held_bytes = bytes;
         self

@@ -6,22 +6,21 @@ use std::time::Duration;
 use sqs_rpc_core::ReceiveOptions;
 use sqs_rpc_core::internal::limits::{MAX_BATCH_ENTRIES, received_size};
 use sqs_rpc_core::internal::{
-    Budget, Link, LogLimit, Poller, Received, Share, is_fifo, may_be_missing,
+    Budget, Link, LogLimit, Poller, Received, envelope, is_fifo, may_be_missing,
 };
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::lease::{Lease, Leases};
 use crate::backoff::release_delay;
 use crate::delivery::Delivery;
 use crate::provision::{self, RequestQueue};
 use crate::settings::Settings;
+use crate::slot::Slot;
 
 /// A request that was taken from the queue, with the slot that it runs in.
 pub(crate) struct Arrival {
     pub(crate) delivery: Delivery,
     pub(crate) lease: Lease,
-    pub(crate) slot: OwnedSemaphorePermit,
-    pub(crate) memory: Option<Share>,
+    pub(crate) slot: Slot,
 }
 
 pub(crate) struct Intake<'a> {
@@ -59,10 +58,11 @@ impl<'a> Intake<'a> {
             let handle = std::mem::take(&mut message.receipt_handle);
             let lease = Lease::new(self.leases.clone(), handle, at);
             // A message beyond those asked for has no slot; dropping its lease releases it.
-            let slot = slots.split(1)?;
-            let memory = self.budget.take(1, received_size(&message));
+            let permit = slots.split(1)?;
+            let bytes = received_size(&message).saturating_add(envelope::stated_size(&message));
+            let slot = Slot::new(permit, self.budget.take(1, bytes));
             let delivery = Delivery::new(message, at, || self.link.transport().now());
-            Some(Arrival { delivery, lease, slot, memory })
+            Some(Arrival { delivery, lease, slot })
         })
     }
 

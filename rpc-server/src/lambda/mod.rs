@@ -26,6 +26,7 @@ use crate::monitor::Monitor;
 use crate::outcome::{Disposal, Outcome};
 use crate::pipeline::Pipeline;
 use crate::settings::Settings;
+use crate::slot::Slot;
 
 /// Work stops this long before the function's time is up, or a tenth of that time if it is less, so
 /// that what has succeeded is still reported.
@@ -156,7 +157,7 @@ impl Function {
 
     async fn pass(&self, delivery: &Delivery, cutoff: Instant) -> Option<(Outcome, Disposal)> {
         let passing = async {
-            let mut slot = self.slots.clone().acquire_owned().await.ok()?;
+            let mut slot = Slot::new(self.slots.clone().acquire_owned().await.ok()?, None);
             (Instant::now() < cutoff).then_some(())?;
             Some(self.pipeline.pass(delivery, &mut HeldByLambda, &mut slot).await)
         };

@@ -7,7 +7,6 @@ use std::time::Duration;
 use sqs_rpc_core::internal::envelope::{self, Status};
 use sqs_rpc_core::internal::payload::{Payload, PayloadError};
 use sqs_rpc_core::internal::record::State;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, timeout};
 
@@ -18,6 +17,7 @@ use crate::intake::Hold;
 use crate::records::{self, JOB_INTERVAL, NoJob};
 use crate::run::{Cancellation, Run};
 use crate::settlement::{Event, Extras};
+use crate::slot::Slot;
 
 /// How long a handler that watches for its cancellation may go on after it.
 const CLEAN_UP: Duration = Duration::from_secs(5);
@@ -44,7 +44,7 @@ impl Long<'_> {
         passage: &Passage<'_>,
         claim: &Claim<'_>,
         lease: &mut impl Hold,
-        slot: &mut OwnedSemaphorePermit,
+        slot: &mut Slot,
         Extras { stream, job }: &mut Extras,
     ) -> Event {
         let (&Passage { pipeline, delivery, .. }, run) = (passage, &Arc::<Run>::default());
@@ -90,11 +90,7 @@ impl Long<'_> {
     }
 
     /// Takes turns until no other run and no failure of the store is in the way.
-    async fn persevere(
-        &self,
-        slot: &mut OwnedSemaphorePermit,
-        job: &mut Option<records::Claim>,
-    ) -> Event {
+    async fn persevere(&self, slot: &mut Slot, job: &mut Option<records::Claim>) -> Event {
         let Passage { pipeline, delivery, .. } = self.passage;
         let Some(rooms) = &pipeline.rooms else {
             return self.passage.unless_cut_short(|| self.start(job)).await;

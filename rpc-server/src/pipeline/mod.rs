@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use sqs_rpc_core::internal::envelope;
 use sqs_rpc_core::internal::payload::Payload;
-use tokio::sync::OwnedSemaphorePermit;
 use tracing::Instrument;
 
 use self::long::Long;
@@ -21,15 +20,16 @@ use crate::intake::{Arrival, Hold};
 use crate::outcome::{Disposal, Outcome};
 use crate::run::Cancellation;
 use crate::settlement::{Event, Extras};
+use crate::slot::Slot;
 
 impl Pipeline {
     /// Not an `async fn`, which would hold its arguments twice.
     pub(crate) fn serve(self: Arc<Self>, arrival: Arrival) -> impl Future<Output = ()> {
-        let Arrival { delivery, mut lease, mut slot, memory } = arrival;
+        let Arrival { delivery, mut lease, mut slot } = arrival;
         async move {
             let (outcome, disposal) = self.pass(&delivery, &mut lease, &mut slot).await;
             lease.settle(outcome, disposal, self.spent_payload(&delivery, outcome));
-            drop((delivery, memory, slot));
+            drop((delivery, slot));
         }
     }
 
@@ -38,7 +38,7 @@ impl Pipeline {
         &self,
         delivery: &Delivery,
         lease: &mut impl Hold,
-        slot: &mut OwnedSemaphorePermit,
+        slot: &mut Slot,
     ) -> (Outcome, Disposal) {
         let (span, meters) = self.meters.begin(delivery);
         let passage = Passage { pipeline: self, delivery, meters, span: &span, run: None };
@@ -65,7 +65,7 @@ impl Pipeline {
 async fn admit(
     passage: &Passage<'_>,
     lease: &mut impl Hold,
-    slot: &mut OwnedSemaphorePermit,
+    slot: &mut Slot,
 ) -> (Outcome, Disposal) {
     let &Passage { pipeline, delivery, .. } = passage;
     let mut extras = None::<Box<Extras>>;

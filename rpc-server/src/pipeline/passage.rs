@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use sqs_rpc_core::Rejection;
 use sqs_rpc_core::internal::telemetry::Ending;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::Span;
@@ -17,6 +16,7 @@ use crate::delivery::Delivery;
 use crate::meters::MethodMeters;
 use crate::run::{Cancellation, Run};
 use crate::settlement::Event;
+use crate::slot::Slot;
 
 /// How long a request that layers have no room for may keep its slot, and the longest single pause.
 const OVERLOAD_PATIENCE: Duration = Duration::from_secs(300);
@@ -54,7 +54,7 @@ impl Passage<'_> {
     pub(super) async fn take_turn<'r>(
         &self,
         rooms: &'r Rooms,
-        slot: &mut OwnedSemaphorePermit,
+        slot: &mut Slot,
     ) -> Result<Turn<'r>, Event> {
         let turn = self.wait(rooms.turn(self.delivery, slot)).await?;
         turn.ok_or_else(|| {

@@ -16,29 +16,28 @@ pub(super) struct Parcel {
 type Results = Vec<Result<(), TransportError>>;
 
 pub(super) async fn send(link: &Link, queue: &str, batch: &[Arc<Parcel>]) -> BatchResult {
-    let those = |are_packed: bool| {
-        batch.iter().filter(move |it| it.size_in_pack.is_some() == are_packed).map(|it| &it.message)
-    };
-    let count = those(true).count();
-    if count < 2 {
-        return link.send(queue, &Vec::from_iter(batch.iter().map(|it| it.message.clone()))).await;
+    let (packed, single): (Vec<_>, Vec<_>) =
+        batch.iter().map(|it| &**it).partition(|it| it.size_in_pack.is_some());
+    let copy = |parcel: &Parcel| parcel.message.clone();
+    if packed.len() < 2 {
+        return link.send(queue, &Vec::from_iter(batch.iter().map(|it| copy(it)))).await;
     }
-    let messages: Vec<_> =
-        [pack::write(those(true))].into_iter().chain(those(false).cloned()).collect();
-    let mut of_others = send_each(link, queue, &messages).await.into_iter();
-    let of_packed = match of_others.next() {
+    let mut messages = vec![pack::write(packed.iter().map(|it| &it.message))];
+    messages.extend(single.into_iter().map(copy));
+    let mut of_single = send_each(link, queue, &messages).await;
+    let of_packed = match of_single.remove(0) {
         // Perhaps the queue takes only smaller messages.
-        Some(Err(error)) if error.kind() == TransportErrorKind::Refused => {
-            let messages: Vec<_> = those(true).cloned().collect();
+        Err(error) if error.kind() == TransportErrorKind::Refused => {
+            let messages = Vec::from_iter(packed.into_iter().map(copy));
             let sends = messages.chunks(MAX_BATCH_ENTRIES).map(|it| send_each(link, queue, it));
             join_all(sends).await.concat()
         }
-        result => Vec::from_iter(result.into_iter().cycle().take(count)),
+        result => vec![result; packed.len()],
     };
-    let mut of_packed = of_packed.into_iter();
+    let (mut of_packed, mut of_single) = (of_packed.into_iter(), of_single.into_iter());
     let result = |parcel: &Arc<Parcel>| match parcel.size_in_pack {
         Some(_) => of_packed.next(),
-        None => of_others.next(),
+        None => of_single.next(),
     };
     Ok(batch.iter().map_while(result).collect())
 }

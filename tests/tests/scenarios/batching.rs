@@ -8,9 +8,12 @@ use sqs_rpc_client::TransportErrorKind::{Refused, Unavailable, Uncertain};
 use sqs_rpc_client::{Client, FailureKind, Transport};
 use sqs_rpc_server::Outcome;
 use sqs_rpc_tests::{Fault, Operation};
+use tokio::task::coop::{consume_budget, has_budget_remaining};
 use tokio::time::Instant;
 
-use crate::world::{QUEUE, World, assert_fails, connect, echo, keep_in_flight, secs, start, until};
+use crate::world::{
+    QUEUE, World, assert_fails, connect, echo, keep_in_flight, secs, start, together, until,
+};
 
 on_any_endpoint!(batches_are_split_by_size_and_an_oversized_call_does_not_run);
 on_both_transports!(
@@ -105,6 +108,24 @@ async fn a_call_that_waits_for_a_new_reply_queue_keeps_its_place_in_its_group() 
     serving.until(Outcome::Completed, 1).await;
     assert_eq!(called.unwrap(), "1");
     assert_eq!(world.runs.lock()[1].correlation_id(), Some(&*second.unwrap()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_keeps_its_order_behind_other_calls_and_in_a_task_that_must_yield() {
+    for max_in_flight in [2, 100] {
+        let world = World::in_process();
+        let serving = start(world.server_on(world.sqs(), "line.fifo")).await;
+        let client = Client::builder(world.sqs()).max_in_flight(max_in_flight);
+        let service = client.connect().await.unwrap().service("line.fifo").await.unwrap();
+        while has_budget_remaining() {
+            consume_budget().await;
+        }
+        let ids = together((0..50).map(|n| service.send(echo(n)).group("g"))).await;
+        serving.until(Outcome::Completed, 50).await;
+        let runs = world.runs.lock();
+        let ran = runs.iter().map(|run| run.correlation_id().unwrap());
+        assert!(ran.eq(ids.iter().flatten().map(|id| &**id)), "{max_in_flight}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

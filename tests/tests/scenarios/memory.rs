@@ -2,28 +2,73 @@
 
 use std::sync::Arc;
 
-use sqs_rpc_server::Outcome;
-use sqs_rpc_tests::{Fault, Operation};
-use tokio::time::sleep;
+use parking_lot::Mutex;
+use sqs_rpc_client::Service;
+use sqs_rpc_server::{Limits, Outcome};
+use sqs_rpc_tests::{Fault, FaultyStore, Operation, Seen};
+use tokio::time::{Instant, sleep};
 
-use crate::world::{Job, QUEUE, World, secs, start, together, until};
+use crate::world::{Job, QUEUE, World, connect, secs, start, together, until};
+
+/// Each takes 100 s.
+async fn send_long_jobs(service: &Service, count: usize, bytes_each: usize) {
+    let body = r#"{"Sleep":{"secs":100,"nanos":0}}"#.to_owned() + &" ".repeat(bytes_each);
+    for sent in together((0..count).map(|_| service.send_raw("job", &*body))).await {
+        sent.unwrap();
+    }
+}
 
 #[tokio::test(start_paused = true)]
 async fn a_server_takes_no_more_requests_while_large_ones_fill_its_bytes() {
     let world = World::in_process();
     world.create_queue(QUEUE).await;
     let (_client, service) = world.connect().await;
-    let body = r#"{"Sleep":{"secs":100,"nanos":0}}"#.to_owned() + &" ".repeat(100_000);
-    together((0..60).map(|_| service.send_raw("job", &*body)))
-        .await
-        .into_iter()
-        .for_each(|it| drop(it.unwrap()));
+    send_long_jobs(&service, 60, 100_000).await;
 
     let serving = start(world.server(world.sqs()).max_held_bytes(1_500_000)).await;
     sleep(secs(50)).await;
     assert_eq!(world.run_count(), 15);
     sleep(secs(400)).await;
     assert_eq!(serving.monitor.count(Outcome::Completed), 60);
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_requests_that_wait_in_a_room_hold_up_no_other_method() {
+    let world = World::in_process();
+    let server = world.server(world.sqs()).route_raw("quick", async |body, _| Ok(body));
+    let _serving = start(server.limit("job", Limits::concurrency(1)).max_held_bytes(250_000)).await;
+    let (_client, service) = world.connect().await;
+    send_long_jobs(&service, 60, 100_000).await;
+    service.call_raw("quick", "1").timeout(secs(5)).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_in_the_store_counts_at_its_stated_size() {
+    let (world, store) = (World::in_process(), FaultyStore::default());
+    world.create_queue(QUEUE).await;
+    let (_client, service) = world.connect_with(&store).await;
+    send_long_jobs(&service, 15, 1_100_000).await;
+    let _serving = start(world.server(world.sqs()).store(store).max_held_bytes(5_000_000)).await;
+    sleep(secs(50)).await;
+    assert_eq!(world.run_count(), 10, "what the first poll brought");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_asks_for_no_more_large_replies_at_once_than_fit_in_32_mib() {
+    let world = World::in_process();
+    let _serving = world.serve().await;
+    let sqs = world.sqs();
+    sqs.add_latency(secs(1));
+    let received = Arc::<Mutex<Vec<Instant>>>::default();
+    sqs.watch({
+        let received = received.clone();
+        move |seen| received.lock().extend(matches!(seen, Seen::Received(_)).then(Instant::now))
+    });
+    let (_client, service) = connect(sqs).await;
+    let call = |_| service.call(Job::Produce { bytes: 1_000_000 }).timeout(secs(100));
+    assert!(together((0..150).map(call)).await.iter().all(Result::is_ok));
+    let most = received.lock().chunk_by(|a, b| a == b).map(<[_]>::len).max().unwrap();
+    assert!((20..=34).contains(&most), "{most}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,6 +1,7 @@
 //! Replies that share a message.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use serde_json::json;
@@ -96,12 +97,22 @@ async fn no_pack_goes_to_a_caller_that_does_not_accept_one_or_to_a_virtual_or_fi
 }
 
 async fn a_reply_queue_too_small_for_packs_gets_its_replies_singly(world: World) {
-    let _serving = world.serve().await;
+    let (sqs, refused) = (world.sqs(), Arc::new(AtomicBool::new(false)));
+    sqs.add_latency(millis(40));
+    sqs.watch({
+        let refused = refused.clone();
+        move |seen| {
+            let is_refused = matches!(seen, Seen::Sent(message, _, Some(_)) if is_pack(message));
+            refused.fetch_or(is_refused, Ordering::Relaxed);
+        }
+    });
+    let _serving = start(world.server(sqs)).await;
     let small = Client::builder(world.sqs()).reply_queue_attribute("MaximumMessageSize", "1024");
     let (client, service) = connect_as(small).await;
     let texts: Vec<_> = (0..50).map(|n| format!("{n:600}")).collect();
     let replies = together(texts.iter().map(|text| service.call(echo(text)))).await;
     assert!(replies.into_iter().map(Result::unwrap).eq(texts));
+    assert!(refused.load(Ordering::Relaxed) || !world.is_exact);
     client.close().await.unwrap();
 }
 

@@ -52,8 +52,9 @@ impl Load {
     }
 
     fn fits(self) -> bool {
-        self.unpacked + usize::from(self.packed_bytes > 0) <= MAX_BATCH_ENTRIES
-            && self.bytes <= MAX_MESSAGE_BYTES
+        let packs = usize::from(self.packed_bytes > 0);
+        self.unpacked + packs <= MAX_BATCH_ENTRIES
+            && self.bytes + packs * pack::WRAPPING_BYTES <= MAX_MESSAGE_BYTES
             && self.packed_bytes <= pack::ROOM_BYTES
     }
 }
@@ -110,14 +111,13 @@ impl<E: Entry> Lane<E> {
     /// When what is ready should leave even as a partial batch; `None` if nothing can leave.
     pub(super) fn due_at(&self, linger: Option<Duration>) -> Option<Instant> {
         let oldest = self.ready.front().filter(|_| self.has_room())?.since;
+        let (newest, latest) = (self.ready.back()?.since, oldest + MAX_WAIT_BEHIND_OTHERS);
         Some(match linger {
             Some(linger) => oldest + linger,
             None if self.requests_in_flight == 0 => oldest,
-            None => {
-                let is_pack = self.ready.len() >= MAX_BATCH_ENTRIES;
-                let newest = self.ready.back().filter(|_| is_pack).map(|it| it.since + LULL);
-                newest.into_iter().fold(oldest + MAX_WAIT_BEHIND_OTHERS, Instant::min)
-            }
+            // Only a pack can hold this many, and not be full.
+            None if self.ready.len() >= MAX_BATCH_ENTRIES => latest.min(newest + LULL),
+            None => latest,
         })
     }
 
@@ -247,6 +247,13 @@ mod tests {
         assert_eq!(packed.due_at(None), Some(now + LULL));
         let mut mixed = lane(&[(PACKED, None), (1, None)].repeat(12), Instant::now());
         assert_eq!(take(&mut mixed, false).len(), 19);
+    }
+
+    #[test]
+    fn a_packs_wrapping_counts_towards_the_mebibyte() {
+        let sizes = [MAX_MESSAGE_BYTES - 2 * PACKED, PACKED, PACKED];
+        let mut lane = lane(&sizes.map(|size| (size, None)), Instant::now());
+        assert_eq!(take(&mut lane, false), [0, 1]);
     }
 
     #[test]

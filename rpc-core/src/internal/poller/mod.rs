@@ -96,9 +96,10 @@ impl Poller {
             // It asks for more than that only with slots that no other poll needs.
             let at_most = (self.slots.available_permits() / missing.max(1)).clamp(usual, batch);
             let reserving = async {
+                let mut slots = reserve(&self.slots, at_least, at_most, self.paused_until).await;
+                // Last, since replies can spend the budget during the wait for slots.
                 let fitting = self.budget.room_for(self.demand.message_bytes()).await;
-                reserve(&self.slots, at_least.min(fitting), at_most.min(fitting), self.paused_until)
-                    .await
+                slots.split(fitting.min(batch)).unwrap_or(slots)
             };
             tokio::select! {
                 biased;

@@ -111,6 +111,9 @@ impl Stage {
                     Limits::concurrency(self.rng.usize(1..8)).waiting(self.rng.usize(..10));
                 builder = builder.limit(Task::NAME, limits);
             }
+            if self.rng.u8(..3) == 0 {
+                builder = builder.max_held_bytes(self.rng.usize(1..100_000));
+            }
             // Start-up gives up within seconds, and a supervisor would start the process again.
             let Ok(server) = builder.build().await else { continue };
             let ((stop, stopped), mut task) = (oneshot::channel(), JoinSet::new());
@@ -151,6 +154,7 @@ impl Stage {
             240..280 => Work::Panic,
             280..380 => Work::Produce(rng.usize(..2000)),
             380 => Work::Produce(1 << 20),
+            381..400 => Work::Produce(rng.usize(17_000..60_000)),
             _ => Work::Succeed,
         };
         let timeout = match rng.u8(..10) {

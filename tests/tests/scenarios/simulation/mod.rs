@@ -171,20 +171,28 @@ async fn storm(stage: &mut Stage, duplicates: bool) {
         client.wait_for_requests().await;
     }
     stopping.join_all().await;
-    // Long enough for every back-off to end, and for what keeps failing to be dead-lettered.
-    for _ in 0..60 {
-        let is_last_round = depth(stage, stage.queue).await == 0;
-        sleep(secs(60)).await;
-        if is_last_round {
-            break;
-        }
-    }
+    wait_until_drained(stage).await;
     for client in clients {
         check_has_recovered(stage, &client).await;
         client.close(&stage.ledger).await;
     }
     for server in servers {
         server.stop().await;
+    }
+}
+
+/// A request that keeps failing takes under 35 minutes to be dead-lettered, but in a FIFO group
+/// each waits for the one before it.
+async fn wait_until_drained(stage: &Stage) {
+    let (mut fewest, mut since) = (usize::MAX, Instant::now());
+    while fewest > 0 {
+        let left = depth(stage, stage.queue).await;
+        if left < fewest {
+            (fewest, since) = (left, Instant::now());
+        }
+        assert!(since.elapsed() < secs(35 * 60), "the queue drains: {left} are stuck");
+        // After the last look, this lets every back-off end.
+        sleep(secs(60)).await;
     }
 }
 

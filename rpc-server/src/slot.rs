@@ -1,0 +1,22 @@
+//! What a request takes up of its server while it is there.
+
+use sqs_rpc_core::internal::Share;
+use tokio::sync::OwnedSemaphorePermit;
+
+/// One of the server's slots, with the request's share of `max_held_bytes`. Or a place in a room.
+pub(crate) struct Slot {
+    _permit: OwnedSemaphorePermit,
+    _bytes: Option<Share>,
+}
+
+impl Slot {
+    pub(crate) fn new(permit: OwnedSemaphorePermit, bytes: Option<Share>) -> Self {
+        Self { _permit: permit, _bytes: bytes }
+    }
+
+    /// Gives up the bytes too, or one method's backlog would stop the polls for all. A room bounds
+    /// its own.
+    pub(crate) fn trade_for(&mut self, place: OwnedSemaphorePermit) {
+        *self = Self::new(place, None);
+    }
+}
