@@ -1,18 +1,23 @@
 //! The task behind a batcher.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::coop::consume_budget;
 use tokio::task::{JoinSet, yield_now};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::eager;
 use super::entry::{Attempt, Entry, Next};
 use super::first_sends::FirstSends;
 use super::lane::{Batch, Lane, Queued};
 use crate::TransportError;
 use crate::internal::{Link, LogLimit, each_result};
+
+/// The SDK takes long to encode and sign a larger batch, which would hold up the next.
+const EAGER_BYTES: usize = 64 << 10;
 
 pub(super) enum Command<E> {
     Push(Arc<str>, E),
@@ -24,8 +29,10 @@ pub(super) struct Driver<E> {
     linger: Option<Duration>,
     /// Only queues with work under way have a lane.
     lanes: BTreeMap<Arc<str>, Lane<E>>,
-    /// A task each, as the SDK's work on a request is worth spreading over cores.
+    /// A task for each that has to wait, as the SDK's work is worth spreading over cores.
     requests: JoinSet<Attempted<E>>,
+    /// Requests that ended without a task.
+    ended: VecDeque<Attempted<E>>,
     pauses: JoinSet<(Arc<str>, Vec<Queued<E>>)>,
     flushes: Vec<oneshot::Sender<()>>,
     first_sends: FirstSends,
@@ -48,6 +55,7 @@ impl<E: Entry> Driver<E> {
             linger,
             lanes: BTreeMap::new(),
             requests: JoinSet::new(),
+            ended: VecDeque::new(),
             pauses: JoinSet::new(),
             flushes: Vec::new(),
             first_sends: FirstSends::default(),
@@ -64,6 +72,13 @@ impl<E: Entry> Driver<E> {
                 yield_now().await;
                 self.accept_all(&mut inbox);
                 self.launch(Some(Instant::now()));
+            }
+            if !self.ended.is_empty() {
+                while let Some(attempted) = self.ended.pop_front() {
+                    self.request_ended(attempted);
+                }
+                consume_budget().await;
+                continue;
             }
             if self.lanes.is_empty() && self.pauses.is_empty() {
                 self.flushes.clear();
@@ -123,7 +138,13 @@ impl<E: Entry> Driver<E> {
         self.lanes.retain(|queue, lane| {
             while let Some(batch) = lane.take_batch(is_due(lane)) {
                 let may_be_new = self.first_sends.may_be_new(queue, Instant::now());
-                self.requests.spawn(attempt(self.link.clone(), queue.clone(), may_be_new, batch));
+                let is_small = batch.bytes <= EAGER_BYTES;
+                let request = attempt(self.link.clone(), queue.clone(), may_be_new, batch);
+                if is_small {
+                    self.ended.extend(eager::start(&mut self.requests, request));
+                } else {
+                    self.requests.spawn(request);
+                }
             }
             !lane.is_idle()
         });

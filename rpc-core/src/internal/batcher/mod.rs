@@ -6,6 +6,7 @@
 //! pack, so that a batch holds hundreds.
 
 mod driver;
+mod eager;
 mod entry;
 mod first_sends;
 mod lane;

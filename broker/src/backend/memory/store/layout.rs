@@ -13,7 +13,7 @@ pub(super) const LOCK_FILE: &str = "lock";
 pub(super) const RESERVE_FILE: &str = "reserve";
 pub(super) const VERSION: i32 = 1;
 /// Format 1, but with rows in slots that no queue has. A file says so only until they are swept, so
-/// that the first release, which would give them to a new queue, refuses it for just that long.
+/// that 0.1.0, which would give them to a new queue, refuses it for just that long.
 pub(super) const VERSION_WITH_LEFTOVERS: i32 = 2;
 pub(super) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"SQSB");
 
