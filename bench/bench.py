@@ -22,6 +22,8 @@ def main() -> None:
     tables: dict[str, report.Table] = {name: {} for name in args.only}
     for number in range(args.rounds):
         for name, table in tables.items():
+            if number > 0 and name in workloads.SLOW and len(tables) == len(workloads.ALL):
+                continue
             print(f"round {number + 1} of {args.rounds}: {name}", flush=True)
             for figure, subject, value in workloads.ALL[name](args.brokers):
                 table.setdefault(figure, {}).setdefault(subject, []).append(value)

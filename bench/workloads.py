@@ -218,3 +218,6 @@ ALL: dict[str, Callable[[list[str]], Samples]] = {
         *(beside_pgmq, database_wake, database_depth, database_groups, old_snapshot),
     )
 }
+
+SLOW = {"idle", "burst", "drift", "database-bulk", "database-wake", "old-snapshot"}
+"""These mostly wait, for a minute or more, so a run of everything has them once."""

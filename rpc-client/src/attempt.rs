@@ -39,16 +39,21 @@ impl Sending<'_> {
         }
         let mut time_up = pin!(sleep_until(deadline));
 
-        // Kept until the request is in the outbox, or one that waits on its way there would be overtaken.
-        let mut turn = None;
-        if let Some(group) = self.fifo_group() {
-            let doing = "behind an earlier request of its group";
-            let waiting = self.wait(client.group_turns.wait(group), time_up.as_mut(), doing);
-            // A forced yield would let a later request join the line first.
-            turn = Some(Box::pin(unconstrained(waiting)).await?);
-        }
         let permit = client.call_permits.clone().acquire_owned();
-        let permit = self.wait(permit, time_up.as_mut(), "behind the client's other calls").await?;
+        // A turn is kept until the request is in the outbox, so that it is not overtaken on the way.
+        let (turn, permit) = match self.fifo_group() {
+            Some(group) => {
+                let both = client.group_turns.wait_with(group, permit);
+                let doing = "behind its group's earlier requests, or the client's other calls";
+                // A forced yield would let a later request join the lines first.
+                let waiting = Box::pin(unconstrained(self.wait(both, time_up.as_mut(), doing)));
+                waiting.await.map(|(turn, permit)| (Some(turn), permit))?
+            }
+            None => (
+                None,
+                self.wait(permit, time_up.as_mut(), "behind the client's other calls").await?,
+            ),
+        };
         let exchange =
             Exchange::new(request.awaits_reply(), permit.map_err(|_| Failure::closed())?);
         if let Some(inflow) = &request.inflow {

@@ -1,6 +1,8 @@
 //! Keeps the requests of a FIFO group in their order, while each is made ready to send.
 
 use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -12,7 +14,10 @@ type Line = Arc<tokio::sync::Mutex<()>>;
 
 /// The line of each group that has one, with how many stand in it.
 #[derive(Debug, Default)]
-pub(crate) struct GroupTurns(Mutex<BTreeMap<Group, (Line, usize)>>);
+pub(crate) struct GroupTurns {
+    lines: Mutex<BTreeMap<Group, (Line, usize)>>,
+    joining: Mutex<()>,
+}
 
 /// The group's next request waits until this is dropped.
 pub(crate) struct Turn<'a> {
@@ -22,9 +27,24 @@ pub(crate) struct Turn<'a> {
 }
 
 impl GroupTurns {
-    pub(crate) async fn wait(&self, group: Group) -> Turn<'_> {
+    /// Waits for a turn and for `permit`, in both lines at once.
+    pub(crate) async fn wait_with<P>(
+        &self,
+        group: Group,
+        permit: impl Future<Output = P>,
+    ) -> (Turn<'_>, P) {
+        let mut both = pin!(async { tokio::join!(biased; self.wait(group), permit) });
+        // Two requests that joined the lines in different orders could wait for each other.
+        let poll = poll_fn(|context| {
+            let _alone = self.joining.lock();
+            both.as_mut().poll(context)
+        });
+        poll.await
+    }
+
+    async fn wait(&self, group: Group) -> Turn<'_> {
         let line = {
-            let mut lines = self.0.lock();
+            let mut lines = self.lines.lock();
             let (line, standing) = lines.entry(group.clone()).or_default();
             *standing += 1;
             line.clone()
@@ -37,7 +57,7 @@ impl GroupTurns {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let mut lines = self.turns.0.lock();
+        let mut lines = self.turns.lines.lock();
         match lines.get_mut(&self.group) {
             Some((_, standing @ 2..)) => *standing -= 1,
             _ => drop(lines.remove(&self.group)),

@@ -10,13 +10,17 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    pub(crate) fn new(permit: OwnedSemaphorePermit, bytes: Option<Share>) -> Self {
-        Self { _permit: permit, _bytes: bytes }
+    pub(crate) fn new(_permit: OwnedSemaphorePermit) -> Self {
+        Self { _permit, _bytes: None }
+    }
+
+    pub(crate) fn count(&mut self, bytes: Option<Share>) {
+        self._bytes = bytes;
     }
 
     /// Gives up the bytes too, or one method's backlog would stop the polls for all. A room bounds
     /// its own.
     pub(crate) fn trade_for(&mut self, place: OwnedSemaphorePermit) {
-        *self = Self::new(place, None);
+        *self = Self::new(place);
     }
 }

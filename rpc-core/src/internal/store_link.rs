@@ -62,7 +62,8 @@ impl StoreSettings {
 pub struct StoreLink {
     pub(super) store: Arc<dyn Store>,
     pub(super) link: Arc<Link>,
-    pub(super) max_payload_bytes: usize,
+    /// The largest body.
+    pub max_payload_bytes: usize,
     clean_ups: TaskTracker,
     log: LogLimit,
 }

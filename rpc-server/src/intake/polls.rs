@@ -4,10 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqs_rpc_core::ReceiveOptions;
-use sqs_rpc_core::internal::limits::{MAX_BATCH_ENTRIES, received_size};
-use sqs_rpc_core::internal::{
-    Budget, Link, LogLimit, Poller, Received, envelope, is_fifo, may_be_missing,
-};
+use sqs_rpc_core::internal::limits::MAX_BATCH_ENTRIES;
+use sqs_rpc_core::internal::{Budget, Link, LogLimit, Poller, Received, is_fifo, may_be_missing};
 
 use super::lease::{Lease, Leases};
 use crate::backoff::release_delay;
@@ -28,7 +26,6 @@ pub(crate) struct Intake<'a> {
     queue: &'a RequestQueue,
     settings: &'a Settings,
     leases: &'a Arc<Leases>,
-    budget: &'a Arc<Budget>,
     poller: Poller,
 }
 
@@ -38,7 +35,7 @@ impl<'a> Intake<'a> {
         queue: &'a RequestQueue,
         settings: &'a Settings,
         leases: &'a Arc<Leases>,
-        budget: &'a Arc<Budget>,
+        budget: &Arc<Budget>,
     ) -> Self {
         // On a FIFO queue, requests received behind a failing one would use up their receives
         // without running.
@@ -48,7 +45,7 @@ impl<'a> Intake<'a> {
         let (slots, health) = (settings.max_concurrency, leases.monitor.health.clone());
         let poller =
             Poller::new(link.clone(), queue.url.clone(), options, slots, budget.clone(), health);
-        Self { link, queue, settings, leases, budget, poller }
+        Self { link, queue, settings, leases, poller }
     }
 
     /// Waits for a poll to succeed, and gives what it brought. Cancel safe.
@@ -58,9 +55,7 @@ impl<'a> Intake<'a> {
             let handle = std::mem::take(&mut message.receipt_handle);
             let lease = Lease::new(self.leases.clone(), handle, at);
             // A message beyond those asked for has no slot; dropping its lease releases it.
-            let permit = slots.split(1)?;
-            let bytes = received_size(&message).saturating_add(envelope::stated_size(&message));
-            let slot = Slot::new(permit, self.budget.take(1, bytes));
+            let slot = Slot::new(slots.split(1)?);
             let delivery = Delivery::new(message, at, || self.link.transport().now());
             Some(Arrival { delivery, lease, slot })
         })

@@ -157,7 +157,7 @@ impl Function {
 
     async fn pass(&self, delivery: &Delivery, cutoff: Instant) -> Option<(Outcome, Disposal)> {
         let passing = async {
-            let mut slot = Slot::new(self.slots.clone().acquire_owned().await.ok()?, None);
+            let mut slot = Slot::new(self.slots.clone().acquire_owned().await.ok()?);
             (Instant::now() < cutoff).then_some(())?;
             Some(self.pipeline.pass(delivery, &mut HeldByLambda, &mut slot).await)
         };

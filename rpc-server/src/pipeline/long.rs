@@ -101,6 +101,7 @@ impl Long<'_> {
                 Ok(turn) => turn,
                 Err(event) => return event,
             };
+            slot.count(pipeline.share_of(delivery));
             let event = self.passage.unless_cut_short(|| self.start(job)).await;
             let Some((key, records)) =
                 self.run.take_obstacle().zip(pipeline.surroundings.records.as_ref())

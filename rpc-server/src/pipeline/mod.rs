@@ -26,6 +26,7 @@ impl Pipeline {
     /// Not an `async fn`, which would hold its arguments twice.
     pub(crate) fn serve(self: Arc<Self>, arrival: Arrival) -> impl Future<Output = ()> {
         let Arrival { delivery, mut lease, mut slot } = arrival;
+        slot.count(self.share_of(&delivery));
         async move {
             let (outcome, disposal) = self.pass(&delivery, &mut lease, &mut slot).await;
             lease.settle(outcome, disposal, self.spent_payload(&delivery, outcome));

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use sqs_rpc_core::internal::{Link, StoreLink};
+use sqs_rpc_core::internal::envelope::stated_size;
+use sqs_rpc_core::internal::limits::received_size;
+use sqs_rpc_core::internal::{Link, Share, StoreLink};
 use tokio_util::sync::CancellationToken;
 
 use crate::admission::{Admission, Rooms};
@@ -30,6 +32,14 @@ pub(crate) struct Pipeline {
 impl Pipeline {
     pub(crate) fn store(&self) -> Option<&Arc<StoreLink>> {
         self.surroundings.records.as_ref().map(|records| &records.store)
+    }
+
+    /// What counts against `max_held_bytes`, a body that has yet to be fetched included.
+    pub(super) fn share_of(&self, delivery: &Delivery) -> Option<Share> {
+        let stated =
+            |store: &Arc<StoreLink>| stated_size(&delivery.message).min(store.max_payload_bytes);
+        let bytes = received_size(&delivery.message).saturating_add(self.store().map_or(0, stated));
+        self.settlement.replies.budget.take(1, bytes)
     }
 
     /// Whether the request needs nothing but its handler. A server with a store has rooms.

@@ -8,11 +8,12 @@ use sqs_rpc_client::TransportErrorKind::{Refused, Unavailable, Uncertain};
 use sqs_rpc_client::{Client, FailureKind, Transport};
 use sqs_rpc_server::Outcome;
 use sqs_rpc_tests::{Fault, Operation};
+use tokio::task::JoinSet;
 use tokio::task::coop::{consume_budget, has_budget_remaining};
 use tokio::time::Instant;
 
 use crate::world::{
-    QUEUE, World, assert_fails, connect, echo, keep_in_flight, secs, start, together, until,
+    Job, QUEUE, World, assert_fails, connect, echo, keep_in_flight, secs, start, together, until,
 };
 
 on_any_endpoint!(batches_are_split_by_size_and_an_oversized_call_does_not_run);
@@ -126,6 +127,40 @@ async fn a_group_keeps_its_order_behind_other_calls_and_in_a_task_that_must_yiel
         let ran = runs.iter().map(|run| run.correlation_id().unwrap());
         assert!(ran.eq(ids.iter().flatten().map(|id| &**id)), "{max_in_flight}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_waits_only_once_behind_a_busy_clients_other_calls() {
+    let world = World::in_process();
+    let _serving = start(world.server_on(world.sqs(), "line.fifo")).await;
+    let client = Client::builder(world.sqs()).max_in_flight(5).connect().await.unwrap();
+    let service = client.service("line.fifo").await.unwrap();
+    let busy = together((0..50).map(async |_| {
+        loop {
+            service.call(Job::Sleep(secs(1))).await.unwrap();
+        }
+    }));
+    let of_group = together((0..5).map(|n| service.call(echo(n)).group("g").timeout(secs(15))));
+    tokio::select! {
+        biased;
+        _ = busy => {}
+        results = of_group => assert!(results.iter().all(Result::is_ok), "{results:?}"),
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_of_small_requests_holds_up_no_large_one() {
+    let world = World::in_process();
+    let _serving = start(world.server_on(world.sqs(), "line.fifo")).await;
+    let service = Client::connect(world.sqs()).await.unwrap().service("line.fifo").await.unwrap();
+    let mut small = JoinSet::new();
+    small.extend((0..2000).map(|n| service.send(echo(n)).group("small").into_future()));
+    small.join_next().await;
+    for _ in 0..2 {
+        service.send(echo("x".repeat(100_000))).group("large").await.unwrap();
+    }
+    let sent_meanwhile = std::iter::from_fn(|| small.try_join_next()).count();
+    assert!(sent_meanwhile < 1000, "{sent_meanwhile}");
 }
 
 #[tokio::test(start_paused = true)]

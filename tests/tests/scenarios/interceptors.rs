@@ -83,17 +83,17 @@ async fn a_slow_interceptor_keeps_a_fifo_groups_order() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn requests_that_wait_for_their_group_say_so_and_hold_up_no_other() {
+async fn requests_that_wait_for_their_group_say_so() {
     let world = World::in_process();
     let _serving = start(world.server_on(world.sqs(), "work.fifo")).await;
-    let builder = Client::builder(world.sqs()).max_in_flight(2).intercept(async |request| {
+    let builder = Client::builder(world.sqs()).intercept(async |request| {
         sleep(secs(2)).await;
         Ok(request)
     });
     let service = builder.connect().await.unwrap().service("work.fifo").await.unwrap();
     let call = |group, timeout| service.call(echo(1)).group(group).timeout(secs(timeout));
     let mut results = together([call("a", 3), call("a", 1), call("a", 5), call("b", 3)]).await;
-    let behind = "behind an earlier request of its group";
+    let behind = "behind its group's earlier requests";
     assert_fails(results.remove(1), FailureKind::TimedOut, Execution::DidNotRun, behind);
     assert!(results.iter().all(Result::is_ok), "{results:?}");
 }

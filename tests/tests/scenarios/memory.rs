@@ -54,6 +54,31 @@ async fn a_body_in_the_store_counts_at_its_stated_size() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_request_counts_again_when_it_leaves_its_room() {
+    let world = World::in_process();
+    let server = world.server(world.sqs()).route_raw("quick", async |body, _| Ok(body));
+    let _serving = start(server.limit("job", Limits::concurrency(1)).max_held_bytes(50_000)).await;
+    let (_client, service) = world.connect().await;
+    service.send(Job::Sleep(secs(1))).await.unwrap();
+    send_long_jobs(&service, 1, 100_000).await;
+    // The polls that were open have ended by then.
+    sleep(secs(30)).await;
+    service.call_raw("quick", "1").timeout(secs(5)).await.unwrap_err();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_false_stated_size_counts_for_no_more_than_a_body_can_be() {
+    let world = World::in_process();
+    let _serving = world.serve().await;
+    let (_client, service) = world.connect().await;
+    let attributes = [("Method", "job"), ("ExtendedPayloadSize", "300000000")];
+    world.post(service.url(), r#"{"Sleep":{"secs":100,"nanos":0}}"#, &attributes).await;
+    sleep(secs(30)).await;
+    service.call(Job::Echo(String::new())).timeout(secs(5)).await.unwrap();
+    assert_eq!(world.run_count(), 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_client_asks_for_no_more_large_replies_at_once_than_fit_in_32_mib() {
     let world = World::in_process();
     let _serving = world.serve().await;

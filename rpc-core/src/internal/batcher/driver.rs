@@ -73,13 +73,6 @@ impl<E: Entry> Driver<E> {
                 self.accept_all(&mut inbox);
                 self.launch(Some(Instant::now()));
             }
-            if !self.ended.is_empty() {
-                while let Some(attempted) = self.ended.pop_front() {
-                    self.request_ended(attempted);
-                }
-                consume_budget().await;
-                continue;
-            }
             if self.lanes.is_empty() && self.pauses.is_empty() {
                 self.flushes.clear();
             }
@@ -94,6 +87,11 @@ impl<E: Entry> Driver<E> {
                     let Ok((queue, retries)) = ended else { return };
                     let lane = self.lane(queue);
                     retries.into_iter().rev().for_each(|queued| lane.retry(queued));
+                }
+                () = consume_budget(), if !self.ended.is_empty() => {
+                    while let Some(attempted) = self.ended.pop_front() {
+                        self.request_ended(attempted);
+                    }
                 }
                 command = inbox.recv() => {
                     let Some(command) = command else { return };
