@@ -36,7 +36,8 @@ def _median_and_range(samples: list[float]) -> str:
 
 def _cell(samples: list[float], firsts: list[float]) -> str:
     """Beside a first column, a cell's range is that of its ratios to it, each from one turn."""
-    if samples is firsts or len(samples) != len(firsts) or not all(it > 0 for it in firsts):
+    is_paired = samples is not firsts and len(samples) == len(firsts) > 0
+    if not is_paired or not all(it > 0 for it in firsts):
         return _median_and_range(samples)
     ratios = [sample / first for sample, first in zip(samples, firsts, strict=True)]
     return f"{_median_and_range(samples).split()[0]}<br>x{_median_and_range(ratios)}"
