@@ -47,10 +47,16 @@ impl Receipts {
         }
     }
 
-    /// Lets a message be delivered again after `delay`.
-    pub fn release(&self, queue: &Arc<str>, handle: String, delay: Duration) {
+    /// Lets a message be delivered again after `delay`. No attempt starts after `last_chance`.
+    pub fn release(
+        &self,
+        queue: &Arc<str>,
+        handle: String,
+        delay: Duration,
+        last_chance: Option<Instant>,
+    ) {
         if let Some(place) = self.reserve() {
-            let purpose = Purpose::Release(place);
+            let purpose = Purpose::Release { place, last_chance };
             self.changes.push(queue.clone(), Change { handle, timeout: delay, purpose });
         }
     }
@@ -163,7 +169,7 @@ struct Change {
 
 #[derive(Debug)]
 enum Purpose {
-    Release(BacklogPlace),
+    Release { place: BacklogPlace, last_chance: Option<Instant> },
     Renew { began: Instant, done: Option<oneshot::Sender<Instant>> },
 }
 
@@ -175,9 +181,15 @@ impl Entry for Change {
     }
 
     fn begin(&mut self) -> Option<Self::Wire> {
-        if let Purpose::Renew { began, done } = &mut self.purpose {
-            done.as_ref().filter(|done| !done.is_closed())?;
-            *began = Instant::now();
+        match &mut self.purpose {
+            Purpose::Release { last_chance: Some(last), .. } if Instant::now() >= *last => {
+                return None;
+            }
+            Purpose::Release { .. } => {}
+            Purpose::Renew { began, done } => {
+                done.as_ref().filter(|done| !done.is_closed())?;
+                *began = Instant::now();
+            }
         }
         Some((self.handle.clone(), self.timeout))
     }
@@ -185,10 +197,10 @@ impl Entry for Change {
     fn finish(&mut self, result: Result<(), TransportError>, attempt: Attempt) -> Next {
         let (began, done) = match &mut self.purpose {
             // If it did take effect, a second one could undo the lease of the message's new owner.
-            Purpose::Release(place) if result.as_ref().is_err_and(is_uncertain) => {
+            Purpose::Release { place, .. } if result.as_ref().is_err_and(is_uncertain) => {
                 return place.finish(result, MAX_ATTEMPTS);
             }
-            Purpose::Release(place) => return place.finish(result, attempt.number),
+            Purpose::Release { place, .. } => return place.finish(result, attempt.number),
             Purpose::Renew { began, done } => (*began, done),
         };
         match result {

@@ -24,6 +24,15 @@ pub(crate) struct Leases {
     pub(crate) monitor: Monitor,
 }
 
+impl Leases {
+    /// An old handle still works on SQS, so a release that arrived late would undo the lease of the
+    /// request's new owner. A lease in its last quarter is therefore left to run out.
+    pub(super) fn release(&self, handle: String, delay: Duration, expires_at: Instant) {
+        let last_chance = expires_at - self.visibility_timeout / 4;
+        self.receipts.release(&self.queue, handle, delay, Some(last_chance));
+    }
+}
+
 /// What keeps a request hidden while it is worked on.
 pub(crate) trait Hold: Send {
     /// Runs `work` meanwhile. Gives `None` if the hold runs out first.
@@ -115,9 +124,7 @@ impl Drop for Lease {
         match disposal {
             Disposal::Delete => receipts.delete(queue, handle, self.payload.take()),
             Disposal::Leave => {}
-            // An old handle still works on SQS, and would undo the lease of the request's new owner.
-            Disposal::Release(_) if Instant::now() >= self.expires_at => {}
-            Disposal::Release(delay) => receipts.release(queue, handle, delay),
+            Disposal::Release(delay) => self.leases.release(handle, delay, self.expires_at),
         }
     }
 }

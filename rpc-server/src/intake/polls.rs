@@ -104,7 +104,8 @@ impl<'a> Intake<'a> {
                     }
                     _ => Duration::ZERO,
                 };
-                self.leases.receipts.release(&self.queue.url, message.receipt_handle, delay);
+                let expires_at = received.at + self.settings.visibility_timeout;
+                self.leases.release(message.receipt_handle, delay, expires_at);
             }
         }
     }

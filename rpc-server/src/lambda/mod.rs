@@ -105,7 +105,7 @@ impl Lambda {
                 Disposal::Leave => response.add_failure(id),
                 // Left alone, it would wait out the queue's visibility timeout, often minutes.
                 Disposal::Release(delay) => {
-                    receipts.release(queue, receipt_handle, delay);
+                    receipts.release(queue, receipt_handle, delay, None);
                     response.add_failure(id);
                 }
             }

@@ -4,11 +4,13 @@ use serde_json::json;
 use sqs_rpc_client::TransportErrorKind::{Refused, Unavailable};
 use sqs_rpc_client::{CallError, Client, Execution, FailureKind};
 use sqs_rpc_core::{ReceiveOptions, Transport, TransportError};
-use sqs_rpc_server::Outcome;
+use sqs_rpc_server::{Outcome, Server};
 use sqs_rpc_tests::{Fault, Operation};
 use tokio::time::{Instant, sleep};
 
-use crate::world::{Job, QUEUE, Trouble, World, assert_fails, connect, echo, secs, start, until};
+use crate::world::{
+    Job, QUEUE, Trouble, World, assert_fails, connect, echo, secs, start, until, work,
+};
 
 const DEAD_LETTERS: &str = "work-dlq";
 
@@ -151,6 +153,30 @@ async fn a_lost_lease_cancels_the_handler_and_the_request_runs_again() {
     let (_client, service) = world.connect().await;
     assert_eq!(service.call(Job::Sleep(secs(15))).await.unwrap(), "rested");
     assert_eq!((world.run_count(), serving.monitor.count(Outcome::Interrupted)), (2, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_that_is_about_to_run_out_is_not_released() {
+    for (takes, releases) in [(secs(4), 1), (secs(9), 0)] {
+        let (world, job) = (World::in_process(), Job::Fail(Trouble::Passing));
+        let sqs = world.sqs();
+        let server = Server::builder(sqs.clone(), QUEUE).create_queue().route(
+            move |job, context| async move {
+                sleep(takes).await;
+                work(job, context).await
+            },
+        );
+        let serving = start(server).await;
+        let (_client, service) = world.connect().await;
+        service.send(job).await.unwrap();
+        if releases == 0 {
+            // Both of its renewals.
+            sqs.inject(Operation::ChangeVisibility, 2, Fault::Hang);
+        }
+        serving.until(Outcome::Retrying, 1).await;
+        sleep(secs(1) / 2).await;
+        assert_eq!(sqs.batches(Operation::ChangeVisibility).len(), releases);
+    }
 }
 
 #[tokio::test(start_paused = true)]
