@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from http.client import HTTPConnection
 from threading import Event
 from typing import Any
@@ -132,11 +132,6 @@ def _bulk_jobs(server: Server, sqs: Sqs) -> Iterator[tuple[str, Callable[[], obj
             time.sleep(1)
         raise LoadError(f"{queue} did not drain")
 
-    def delay() -> None:
-        # On PostgreSQL the request itself can outlast its five seconds.
-        with suppress(FullError):
-            change("q.fifo", DelaySeconds="900")
-
     fill("expired")
     expirable_at = time.monotonic() + 61
     fill("moved")
@@ -150,7 +145,8 @@ def _bulk_jobs(server: Server, sqs: Sqs) -> Iterator[tuple[str, Callable[[], obj
     yield "a redrive", lambda: drain("moved", "StartMessageMoveTask", **arns)
     yield "a purge", lambda: sqs.call("PurgeQueue", "home")
     fill("q.fifo", groups=2**40)
-    yield "a new FIFO delay", delay
+    delay = {"DelaySeconds": "900"}
+    yield "a new FIFO delay", lambda: drain("q.fifo", "SetQueueAttributes", Attributes=delay)
     yield "a delete", lambda: sqs.call("DeleteQueue", "deleted")
     time.sleep(max(0, expirable_at - time.monotonic()))
     retention = {"MessageRetentionPeriod": "60"}

@@ -196,6 +196,19 @@ def test_the_rows_of_purged_and_deleted_queues_go(server):
         assert '"body":"kept"' in view
 
 
+def test_a_new_fifo_delay_takes_many_transactions_with_no_request_waiting(server):
+    with nodes.running(server.url(), 1) as [node]:
+        attributes = {"FifoQueue": "true", "ContentBasedDeduplication": "true"}
+        node.call("CreateQueue", "q.fifo", Attributes=attributes)
+        for first in range(0, 6000, 10):
+            bodies = map(str, range(first, first + 10))
+            entries = [{"Id": it, "MessageBody": it, "MessageGroupId": it} for it in bodies]
+            node.call("SendMessageBatch", "q.fifo", Entries=entries)
+        node.call("SetQueueAttributes", "q.fifo", Attributes={"DelaySeconds": "900"})
+        hidden = "count(*), count(DISTINCT xmin::text) FROM sqs_broker.message WHERE line = 2"
+        wait_until(lambda: server.sql(f"SELECT {hidden}") == "6000|3", "all are delayed")
+
+
 def test_a_mistake_stops_start_up_with_one_line(server):
     server.sql("CREATE ROLE guest LOGIN")
     url = "--database-url"

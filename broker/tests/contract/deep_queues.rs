@@ -100,3 +100,14 @@ async fn thousands_that_fall_due_at_once_are_all_counted_moved_or_gone() {
     queues[2].set(json!({"MessageRetentionPeriod": "3600"})).await;
     assert_eq!(queues[2].counts().await, [0, 0, 0]);
 }
+
+#[tokio::test]
+async fn a_new_delay_reaches_thousands_before_any_is_received_and_keeps_their_order() {
+    let queue = Sqs::start(Protocol::Json).await.queue("q.fifo").await;
+    fill(&queue, 12_000, |n| json!({"MessageGroupId": n, "MessageDeduplicationId": n})).await;
+    queue.set(json!({"DelaySeconds": "900"})).await;
+    assert_eq!(queue.receive_bodies().await, NONE);
+    assert_eq!(queue.counts().await, [0, 0, 12_000]);
+    queue.set(json!({"DelaySeconds": "0"})).await;
+    take(&queue, 0..12_000).await;
+}

@@ -131,7 +131,7 @@ impl Backend for PostgresBackend {
     async fn redefine(&self, queue: &Definition, edit: Edit<'_>) -> Result<()> {
         // A count waits until all that has expired is gone, so a longer retention revives nothing.
         self.desks.count(queue.id).await?;
-        self.database.redefine(queue, edit, false).await.inspect(|()| self.desks.wake(queue.id))
+        self.database.redefine(queue, edit, false).await.inspect(|()| self.desks.catch_up(queue.id))
     }
 
     async fn delete(&self, queue: &Definition) -> Result<()> {

@@ -40,6 +40,8 @@ CREATE TABLE state (
     fresh_from bigint,
     returned_from bigint,
     hidden_from bigint,
+    -- The messages before this key may not have a FIFO queue's new delay yet.
+    delay_before bigint,
     -- For fair queues: how many tenants there are, and the time spent in flight until busy_until.
     tenants bigint NOT NULL DEFAULT 0,
     busy bigint NOT NULL DEFAULT 0,

@@ -284,13 +284,39 @@ BEGIN
         ));
 END $$;
 
+-- Gives a FIFO queue's delay to some thousands of the messages that it holds, from the newest back.
+CREATE FUNCTION apply_delay(INOUT q state) LANGUAGE plpgsql AS $$
+DECLARE
+    rows tid[];
+    untils bigint[];
+BEGIN
+    -- No delay is longer than 15 minutes, so the work ends at a message of that age.
+    SELECT array_agg(ctid) FILTER (WHERE changes), array_agg(until) FILTER (WHERE changes),
+        CASE WHEN count(*) = 2500 AND min(arrived_at) + 900000 > q.now THEN min(key) END
+    INTO rows, untils, q.delay_before FROM (
+        SELECT ctid, key, arrived_at, arrived_at + q.delay AS until,
+            receives = 0 AND (line = 2 OR arrived_at + q.delay > q.now) AS changes
+        FROM message WHERE generation = q.generation AND key >= q.first_key AND key < q.delay_before
+        ORDER BY key DESC LIMIT 2500
+    ) newest;
+    q := (hide(q, rows, untils, 'delay')).q;
+END $$;
+
+-- While this holds, a message that looks ready may have expired, or be due for a new delay.
+CREATE FUNCTION is_behind(q state) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN (q.retained_since + q.retention <= q.now OR q.delay_before IS NOT NULL) IS TRUE;
+
 -- Lets happen what is due, or some thousands of that.
 CREATE FUNCTION advance(INOUT q state) LANGUAGE plpgsql AS $$
 BEGIN
     IF q.retained_since + q.retention <= q.now THEN
         q := expire(q);
     END IF;
-    IF q.hidden_from <= q.now THEN
+    IF q.delay_before IS NOT NULL THEN
+        q := apply_delay(q);
+    END IF;
+    -- Not before a new delay is whole, or the newest groups would get in line first.
+    IF q.hidden_from <= q.now AND q.delay_before IS NULL THEN
         q := reveal(q);
     END IF;
 END $$;

@@ -368,8 +368,7 @@ BEGIN
         q := advance(settled.q);
         refusals := settled.refusals;
     END IF;
-    -- While expiry is catching up, a receive could take what has expired.
-    IF cardinality(polls) > 0 AND (q.retained_since + q.retention <= q.now) IS NOT TRUE THEN
+    IF cardinality(polls) > 0 AND NOT is_behind(q) THEN
         IF NOT q.fifo AND q.tenants = 0 AND q.visible > 0 THEN
             received := receive_at_once(q, polls);
             counts := received.counts;
@@ -400,7 +399,7 @@ BEGIN
     visible := q.visible;
     in_flight := q.in_flight;
     delayed := q.delayed;
-    due_in := least(q.hidden_from, q.retained_since + q.retention) - q.now;
+    due_in := CASE WHEN is_behind(q) THEN 0 ELSE least(q.hidden_from, q.retained_since + q.retention) - q.now END;
 END $$;
 
 -- Which of these queues no longer have these versions.

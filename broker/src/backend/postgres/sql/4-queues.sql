@@ -24,9 +24,6 @@ END $$;
 CREATE FUNCTION define(s settings, at bigint, is_purged boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     q state := advance(open_queue(s.id, at));
-    rows tid[] := '{}';
-    untils bigint[] := '{}';
-    it record;
 BEGIN
     UPDATE queue SET definition = s.definition, dead_letter_queue = s.dead_letter_queue WHERE id = s.id;
     IF is_purged THEN
@@ -37,16 +34,7 @@ BEGIN
         q := open_queue(s.id, at);
     ELSIF q.fifo AND q.delay <> s.delay THEN
         -- A FIFO queue's delay applies to the messages that it already holds.
-        FOR it IN
-            SELECT ctid, arrived_at, receives, line FROM message
-            WHERE generation = q.generation AND key >= q.first_key ORDER BY key DESC
-        LOOP
-            EXIT WHEN it.arrived_at + 900000 <= q.now;
-            CONTINUE WHEN it.receives > 0 OR it.line <> 2 AND it.arrived_at + s.delay <= q.now;
-            rows := rows || it.ctid;
-            untils := untils || it.arrived_at + s.delay;
-        END LOOP;
-        q := (hide(q, rows, untils, 'delay')).q;
+        q.delay_before := q.next_key;
     END IF;
     q.delay := s.delay;
     q.visibility := s.visibility;
@@ -195,6 +183,8 @@ BEGIN
     q.now := at;
     q := store(q, messages);
     q.next_key := next_key;
+    -- A crash may have cut short the work of a new delay.
+    q.delay_before := CASE WHEN q.fifo THEN next_key END;
     INSERT INTO memo SELECT q.generation, is_attempt, fingerprint, expires_at, id, keys, receives, hidden_until
     FROM unnest(memos);
     INSERT INTO move_task SELECT * FROM unnest(tasks);

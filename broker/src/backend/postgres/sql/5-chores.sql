@@ -35,7 +35,7 @@ BEGIN
     END IF;
     q := advance(q);
     -- What has expired must not be moved, and so made new.
-    IF q.retained_since + q.retention <= q.now THEN
+    IF is_behind(q) THEN
         PERFORM save(q);
         RETURN;
     END IF;
@@ -131,12 +131,12 @@ BEGIN
     RETURN found_;
 END $$;
 
--- The queues in which messages have expired.
+-- The queues in which messages have expired, or whose new delay a node left unfinished.
 CREATE FUNCTION due_expiries(at bigint) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     now_ bigint := now_or(at);
 BEGIN
-    RETURN ARRAY(SELECT queue FROM queues_now WHERE retained_since + retention <= now_ LIMIT 1000);
+    RETURN ARRAY(SELECT queue FROM queues_now WHERE retained_since + retention <= now_ OR delay_before IS NOT NULL LIMIT 1000);
 END $$;
 
 -- Deletes some thousands of the rows that no longer count, and says whether there are more.

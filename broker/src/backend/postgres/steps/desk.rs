@@ -97,6 +97,11 @@ impl Desks {
         self.ask(queue, |desk, tell| desk.new.counts.push(tell)).await
     }
 
+    /// The same, with nobody waiting for the end.
+    pub(crate) fn catch_up(&self, queue: QueueId) {
+        self.at_desk(queue, |desk| desk.new.counts.push(oneshot::channel().0));
+    }
+
     pub(crate) async fn receive(
         &self,
         queue: QueueId,

@@ -95,7 +95,7 @@ impl Shared {
         // A message matters more than its acknowledgement, so polls come first.
         self.at_desk(queue, |desk| {
             answer_polls(desk, &mut requests, &mut outcome);
-            // A step reveals or expires only so many, and counts wait for the rest.
+            // A step reveals, delays or expires only so many, and counts wait for the rest.
             if due_in == Some(Duration::ZERO) {
                 desk.new.counts.append(&mut requests.counts);
             }
