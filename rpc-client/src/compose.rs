@@ -22,7 +22,8 @@ pub(crate) fn message(
     reply_to: Option<Arc<str>>,
     metadata: &Metadata,
 ) -> Result<(Arc<str>, OutgoingMessage), Failure> {
-    let mut message = OutgoingMessage::new(request.body_to_send(client.retries.is_some())?);
+    let may_repeat = client.retries.is_some() || request.inflow.is_some();
+    let mut message = OutgoingMessage::new(request.body_to_send(may_repeat)?);
     message.attributes.reserve(6);
     message.group_id.clone_from(&request.group);
     Attribute::CorrelationId.set(&mut message, id.clone());

@@ -6,10 +6,10 @@ use std::task::Waker;
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use sqs_rpc_core::ReceivedMessage;
-use sqs_rpc_core::internal::control::Control;
+use sqs_rpc_core::internal::control::{Control, NOTICE_INTERVAL};
 use sqs_rpc_core::internal::envelope::{Attribute, Reply, Status};
 use sqs_rpc_core::internal::json::may_have_more_items;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use crate::controls::Controls;
 use crate::error::{Execution, Failure, FailureKind};
@@ -69,6 +69,17 @@ impl Inflow {
         }
         state.send();
         self.user.wake();
+    }
+
+    /// Ends once the stream can only go on by a new attempt, and drops what this one has brought.
+    pub(crate) async fn until_stranded(&self) {
+        loop {
+            sleep(NOTICE_INTERVAL).await;
+            let reader = &mut self.state.lock().reader;
+            if reader.is_stranded(Instant::now()) {
+                return reader.reset();
+            }
+        }
     }
 
     /// Has `waker` woken by the next message.

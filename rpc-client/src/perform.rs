@@ -14,6 +14,7 @@ use crate::attempt::Sending;
 use crate::decode;
 use crate::destination::Meters;
 use crate::error::{Execution, Failure, FailureKind};
+use crate::inflow::Inflow;
 use crate::request::{Carrier, FakeHandler, Request};
 use crate::retry::Retries;
 
@@ -102,6 +103,33 @@ async fn send(sending: &Sending<'_>) -> Answered {
 }
 
 async fn attempt(sending: &Sending<'_>) -> Answered {
+    match &sending.request.inflow {
+        Some(inflow) => Box::pin(ask_for_stream(sending, inflow)).await,
+        None => ask(sending).await,
+    }
+}
+
+/// Asking again needs no policy, since it stands in for the redelivery that a crash would bring.
+async fn ask_for_stream(sending: &Sending<'_>, inflow: &Inflow) -> Answered {
+    let mut may_have_run = false;
+    loop {
+        tokio::select! {
+            biased;
+            answered = ask(sending) => return answered.map_err(|it| after_run(it, may_have_run)),
+            () = inflow.until_stranded() => may_have_run = true,
+        }
+    }
+}
+
+/// An earlier attempt's run counts for a later one's failure.
+fn after_run(mut failure: Failure, may_have_run: bool) -> Failure {
+    if may_have_run && failure.execution == Execution::DidNotRun {
+        failure.execution = Execution::MayHaveRun;
+    }
+    failure
+}
+
+async fn ask(sending: &Sending<'_>) -> Answered {
     let id = sending.client.link.entropy().id();
     sending.span.record("correlation_id", &*id);
     let reply = sending.attempt(&id).await?;
@@ -121,14 +149,12 @@ async fn retry(sending: &Sending<'_>, retries: &Retries) -> Answered {
     let mut latest = attempt().await;
     let mut attempts = retries.after_first(request.metadata.contains_key(IDEMPOTENCY_KEY));
     let mut may_have_run = false;
-    while let Err(mut failure) = latest {
+    while let Err(failure) = latest {
         let time_left = deadline.duration_since(Instant::now());
         let exists = || retries.methods.exists(&name);
         let pause = attempts.pause_after(&failure, time_left, exists, client.link.entropy());
         may_have_run |= failure.execution != Execution::DidNotRun;
-        if may_have_run && failure.execution == Execution::DidNotRun {
-            failure.execution = Execution::MayHaveRun;
-        }
+        let failure = after_run(failure, may_have_run);
         let Some(pause) = pause else { return Err(failure) };
         if timeout(pause, client.closed.cancelled()).await.is_ok() {
             return Err(failure);

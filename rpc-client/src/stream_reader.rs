@@ -42,6 +42,8 @@ pub(crate) struct StreamReader {
     followed: Option<Run>,
     /// Runs of which something was dropped, so that they can never be followed.
     declined: VecDeque<Arc<str>>,
+    /// One of those has ended, and so has had the request deleted.
+    is_request_gone: bool,
     is_restart_due: bool,
     /// What is to be sent, and where.
     pub(crate) outbox: Vec<(Arc<str>, Control)>,
@@ -85,13 +87,12 @@ impl StreamReader {
     /// The run that `part` is from, if that is the one to follow.
     fn choose(&mut self, part: &Part, now: Instant) -> Option<&mut Run> {
         if let Some(own) = self.followed.as_ref().filter(|own| own.id != part.run) {
-            // After its last reply, all its items are sure to come.
-            let is_open = own.end.is_none();
-            let is_silent = is_open && now >= own.heard_at + SILENCE;
-            let is_newer = is_open && receive_count(&part.run) > receive_count(&own.id);
+            let is_silent = own.is_silent(now);
+            let is_newer = own.is_open() && receive_count(&part.run) > receive_count(&own.id);
             if self.declined.contains(&part.run) || !(is_newer || is_silent) {
                 let control = if is_silent { Control::Restart } else { Control::Superseded };
                 self.decline(part.run.clone(), part.address.clone(), control);
+                self.is_request_gone |= matches!(part.content, Content::End { .. });
                 return None;
             }
             if let Some(Run { id, address, .. }) = self.start_over() {
@@ -117,6 +118,12 @@ impl StreamReader {
     pub(crate) fn reset(&mut self) {
         self.start_over();
         self.declined.clear();
+        self.is_request_gone = false;
+    }
+
+    /// Whether its run is lost, with no request left from which another could come.
+    pub(crate) fn is_stranded(&self, now: Instant) -> bool {
+        self.is_request_gone && self.followed.as_ref().is_some_and(|run| run.is_silent(now))
     }
 
     /// Where the run that is followed can be reached. None until a handler has been heard of.
@@ -131,7 +138,7 @@ impl StreamReader {
         let run = self.followed.as_mut()?;
         let item = run.held.remove(&run.taken.items)?;
         run.taken.add(item.get());
-        if run.end.is_none() && run.is_credit_half_used() {
+        if run.is_open() && run.is_credit_half_used() {
             let Credit { items, bytes } = run.taken;
             run.granted = Credit { items: items + WINDOW.items, bytes: bytes + WINDOW.bytes };
             self.outbox.extend(run.address.clone().zip(Some(Control::Credit(run.granted))));
@@ -144,6 +151,15 @@ impl Run {
     fn new(id: Arc<str>, heard_at: Instant) -> Self {
         let (address, held, received, taken, end) = Default::default();
         Self { id, address, heard_at, held, received, taken, granted: Credit::FIRST, end }
+    }
+
+    /// After its last reply, all its items are sure to come.
+    fn is_open(&self) -> bool {
+        self.end.is_none()
+    }
+
+    fn is_silent(&self, now: Instant) -> bool {
+        self.is_open() && now >= self.heard_at + SILENCE
     }
 
     fn hold(&mut self, first: u64, items: Vec<Box<RawValue>>) -> Result<(), &'static str> {

@@ -7,7 +7,8 @@ use sqs_rpc_client::StreamEvent::{Done, Item, Restarted};
 use sqs_rpc_client::{
     Client, Execution, FailureKind, Retry, Streaming, TransportError, TransportErrorKind,
 };
-use sqs_rpc_server::{Outcome, Server};
+use sqs_rpc_core::{OutgoingMessage, Transport};
+use sqs_rpc_server::{Items, Outcome, Server};
 use sqs_rpc_tests::Operation;
 use tokio::time::{sleep, timeout};
 
@@ -18,13 +19,15 @@ use crate::world::{
 
 on_any_endpoint!(a_stream_gives_its_items_and_then_its_result);
 
+type Numbers = Streaming<(u64, String), u64, ()>;
+
 async fn serve(world: &World) -> (Serving, Arc<Counter>) {
     let counter = Arc::<Counter>::default();
     (start(counter.route(world.server(world.sqs()))).await, counter)
 }
 
 /// Reads the items from `first`, and then the response, which is their count.
-async fn read_on(mut stream: Streaming<(u64, String), u64, ()>, first: u64) -> u64 {
+async fn read_on(mut stream: Numbers, first: u64) -> u64 {
     let mut next = first;
     loop {
         match stream.next().await.unwrap().unwrap() {
@@ -136,10 +139,9 @@ async fn a_handler_stops_when_its_stream_is_dropped_and_when_its_reader_dies() {
     world.until_empty(QUEUE).await;
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_superseded_run_stands_by_and_the_stream_survives_the_loss_of_the_other() {
-    let world = World::in_process();
-    let servers = [serve(&world).await, serve(&world).await];
+/// Reads the first of a hundred items, and gives a second copy of the request, as after a send
+/// whose response was lost.
+async fn begin_with_copy(world: &World) -> (Client, Numbers, OutgoingMessage) {
     let sent = Arc::new(parking_lot::Mutex::new(None));
     let (sqs, seen) = (world.sqs(), sent.clone());
     sqs.watch(move |it| {
@@ -147,17 +149,45 @@ async fn a_superseded_run_stands_by_and_the_stream_survives_the_loss_of_the_othe
             seen.lock().get_or_insert_with(|| message.clone());
         }
     });
-    let (_client, service) = connect(sqs).await;
+    let (client, service) = connect(sqs).await;
     let mut stream = service.stream(count(100, secs(1))).timeout(secs(600)).await.unwrap();
     stream.next().await.unwrap().unwrap();
+    let copy = sent.lock().clone().unwrap();
+    (client, stream, copy)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_is_asked_for_again_only_if_its_run_is_lost_after_another_has_ended() {
+    for crashes in [false, true] {
+        let (world, counter) = (World::in_process(), Arc::<Counter>::default());
+        let followed = start(counter.route(world.server(world.sqs())).max_concurrency(1)).await;
+        let (_client, mut stream, copy) = begin_with_copy(&world).await;
+        // It is done before it can be told to stand by.
+        let hasty = async |_: Count, _: Items<Count>, _| Ok(0);
+        let other = start(world.server(world.sqs()).route_stream(hasty)).await;
+        world.sqs().send(QUEUE, &[copy]).await.unwrap();
+        other.until(Outcome::Answered, 1).await;
+        if crashes {
+            followed.crash().await;
+            while stream.next().await.unwrap().unwrap() != Restarted {}
+            assert_eq!(read_on(stream, 0).await, 0);
+        } else {
+            assert_eq!(read_on(stream, 1).await, 100);
+        }
+        world.until_empty(QUEUE).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_superseded_run_stands_by_and_the_stream_survives_the_loss_of_the_other() {
+    let world = World::in_process();
+    let servers = [serve(&world).await, serve(&world).await];
+    let (_client, mut stream, copy) = begin_with_copy(&world).await;
     let [a, b] = servers;
     let (followed, other) = if a.1.running() == 1 { (a, b) } else { (b, a) };
-    // A second copy of the request, as after a send whose response was lost. It must reach the other.
-    let copy = sent.lock().clone().unwrap();
+    // The copy must reach the other.
     while other.1.sent() == 0 {
-        sqs_rpc_client::Transport::send(&world.sqs(), QUEUE, std::slice::from_ref(&copy))
-            .await
-            .unwrap();
+        world.sqs().send(QUEUE, std::slice::from_ref(&copy)).await.unwrap();
         sleep(millis(100)).await;
     }
     sleep(secs(15)).await;

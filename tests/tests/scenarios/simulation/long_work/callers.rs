@@ -44,7 +44,13 @@ pub(super) async fn request(
     };
     book.tell(id, format_args!("ends with {ended:?}"));
     book.require(id, ended.is_ok() || !book.is_calm(), "once faults stop, requests succeed");
-    (ended.err()?.failure().map(Failure::kind) == Some(FailureKind::TimedOut)).then_some(id)
+    let kind = ended.err()?.failure().map(Failure::kind)?;
+    let is_malformed = matches!(
+        kind,
+        FailureKind::InvalidRequest | FailureKind::BadRequest | FailureKind::BadReply
+    );
+    book.require(id, !is_malformed, "no fault makes a message malformed");
+    (kind == FailureKind::TimedOut).then_some(id)
 }
 
 impl Caller {
