@@ -223,11 +223,13 @@ async fn sigterm_finishes_what_runs_and_leaves_the_rest_to_the_next_server() {
     // More than the server takes at once.
     let calls: JoinSet<_> =
         (0..1000).map(|_| demo.call_raw("sleep", r#"{"ms":1500}"#).into_future()).collect();
-    setup.until_a_request_is_taken().await;
+    // More than its first polls bring, which it would release if the signal came before they did.
+    until(async || setup.depth().await[1] > 100).await;
 
     signal(&first, "TERM").await;
     assert_eq!(finish(first).await.code, Some(0));
-    assert!(matches!(setup.depth().await, [1..1000, 0]));
+    let depth = setup.depth().await;
+    assert!(matches!(depth, [1..1000, 0]), "{depth:?}");
 
     let _second = setup.echo().await;
     assert!(calls.join_all().await.iter().all(Result::is_ok));
