@@ -23,7 +23,6 @@ impl Method for Render {
 
 async fn render(job: Render, context: Context) -> Result<String, ()> {
     for frame in 1..=job.frames {
-        // Work that blocks belongs in `spawn_blocking`: the lease is renewed from this task.
         sleep(Duration::from_secs(1)).await;
         println!("frame {frame} of {}", job.frames);
     }

@@ -43,7 +43,6 @@ async fn main() -> Result<(), Box<dyn Error>> {
     while let Some(event) = stream.next().await {
         match event? {
             StreamEvent::Item(row) => rows.push(row),
-            StreamEvent::Restarted => rows.clear(),
             StreamEvent::Done(count) => println!("{count} rows: {}", rows.join(", ")),
             _ => {}
         }

@@ -150,7 +150,12 @@ impl Run {
         let padding = "x".repeat(self.size.saturating_sub(number.len() + 2));
         let body = Arc::<str>::from(format!("\"{number}{padding}\""));
         let started = Instant::now();
-        let reply = self.service.call_raw("echo", body.clone()).await.map_err(|e| e.to_string())?;
+        let reply = self
+            .service
+            .call_raw("echo", body.clone())
+            .unordered()
+            .await
+            .map_err(|e| e.to_string())?;
         if *reply != *body {
             return Err(format!("call {number} was answered with {reply:.60}"));
         }

@@ -35,6 +35,9 @@ pub(crate) struct Args {
     /// Print the method's items, one a line, and then its response. The timeout covers them all
     #[arg(long)]
     stream: bool,
+    /// Begin the items again if their handler does, as after a crash. By default that is a failure
+    #[arg(long, requires = "stream")]
+    restartable: bool,
     #[command(flatten)]
     store: StoreArg,
 }
@@ -50,7 +53,8 @@ pub(crate) async fn run(body: String, args: Args, aws: Aws) -> anyhow::Result<Ex
             service = service.with_virtual_reply_addresses();
         }
         let result = if args.stream {
-            let stream = with_options!(service.stream_raw(&request.method, body), request).await;
+            let stream = with_options!(service.stream_raw(&request.method, body), request);
+            let stream = if args.restartable { stream.restartable() } else { stream }.await;
             let Some(result) = print_items(stream.map_err(|failure| failed(&failure))?).await?
             else {
                 return Ok(ExitCode::SUCCESS);

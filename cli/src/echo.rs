@@ -17,8 +17,9 @@ use crate::store::StoreArg;
 /// Serve test methods on a queue, creating it if needed
 ///
 /// `echo` answers with its input, as does a request that names no method. `sleep` waits {"ms":N}
-/// and then does the same. `fail` gives its input as the method's error. With --control, `count`
-/// takes {"to":N,"every_ms":M}, streams 1 to N, and then gives N.
+/// and then does the same; so does `spin`, which holds its thread meanwhile. `fail` gives its input as
+/// the method's error. With --control, `count` takes {"to":N,"every_ms":M}, streams 1 to N, and then
+/// gives N. No method is declared idempotent, so an idempotency key needs --store.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The request queue's name or URL
@@ -35,6 +36,9 @@ pub(crate) struct Args {
     /// Make a control queue, so that dropped calls are cancelled and `count` is served
     #[arg(long)]
     control: bool,
+    /// Follow the pointers of AWS's extended clients, which can name any object in the store
+    #[arg(long, requires = "store")]
+    accept_foreign_payloads: bool,
     #[command(flatten)]
     store: StoreArg,
 }
@@ -44,6 +48,9 @@ pub(crate) async fn run(args: Args, aws: Aws) -> anyhow::Result<ExitCode> {
     let mut builder = Server::builder(aws.sqs, &args.queue);
     if args.control {
         builder = builder.cancellable().route_stream(count);
+    }
+    if args.accept_foreign_payloads {
+        builder = builder.accept_foreign_payloads();
     }
     let building = (args.store.open(&aws.config)?.into_iter().fold(builder, ServerBuilder::store))
         .create_queue()
@@ -56,6 +63,10 @@ pub(crate) async fn run(args: Args, aws: Aws) -> anyhow::Result<ExitCode> {
         .route_raw("fail", |input, _| async { Err(input) })
         .route(|Sleep { pause, input }, _| async move {
             tokio::time::sleep(pause).await;
+            Ok(input)
+        })
+        .route(|Spin(Sleep { pause, input }), _| async move {
+            std::thread::sleep(pause);
             Ok(input)
         })
         .build();
@@ -113,6 +124,15 @@ struct Sleep {
 
 impl Method for Sleep {
     const NAME: &'static str = "sleep";
+    type Response = Box<RawValue>;
+    type Error = ();
+}
+
+#[derive(Serialize, Deserialize)]
+struct Spin(Sleep);
+
+impl Method for Spin {
+    const NAME: &'static str = "spin";
     type Response = Box<RawValue>;
     type Error = ();
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use serde::Serialize;
 use serde_json::value::RawValue;
-use sqs_rpc_client::{Client, Failure, JobStatus, Service};
+use sqs_rpc_client::{Client, Failure, JobStatus, Service, StartJob};
 use tokio::time::timeout;
 
 use crate::client::with_service;
@@ -35,9 +35,12 @@ enum Action {
     Start {
         #[command(flatten)]
         request: Request,
-        /// How long it may wait for a server before it is lost
-        #[arg(long, value_name = "TIME", default_value = "1h", value_parser = humantime::parse_duration)]
-        start_within: Duration,
+        /// The user that it is for. Each owner's idempotency keys are its own
+        #[arg(long, value_name = "NAME")]
+        owner: Option<String>,
+        /// How long it may wait for a server before it is lost [default: 29days]
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        start_within: Option<Duration>,
     },
     /// Wait for a job, and print its result with the exit codes of `call`
     Wait {
@@ -80,8 +83,10 @@ pub(crate) async fn run(Args { action, store }: Args, aws: Aws) -> anyhow::Resul
 
 async fn act(action: &Action, body: String, service: Service) -> anyhow::Result<ExitCode> {
     match action {
-        Action::Start { request, start_within } => {
-            let start = service.start_raw(&request.method, body).start_within(*start_within);
+        Action::Start { request, owner, start_within } => {
+            let start =
+                owner.iter().fold(service.start_raw(&request.method, body), StartJob::owner);
+            let start = start_within.iter().copied().fold(start, StartJob::start_within);
             let id = with_options!(start, request).await.map_err(|failure| failed(&failure))?;
             writeln!(io::stdout(), "{id}")?;
             Ok(ExitCode::SUCCESS)

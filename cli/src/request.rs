@@ -20,12 +20,15 @@ pub(crate) struct Request {
     json: String,
     #[command(flatten)]
     pub(crate) headers: Headers,
-    /// Names the operation, so that the server can recognise a retry of it
+    /// Names the operation, so that a server with a store does not run a repeat of it
     #[arg(long, value_name = "KEY")]
     pub(crate) idempotency_key: Option<String>,
     /// The FIFO group, or on a standard queue the tenant
     #[arg(long)]
     pub(crate) group: Option<String>,
+    /// Let a FIFO queue take the request with no group, in any order
+    #[arg(long, conflicts_with = "group")]
+    pub(crate) unordered: bool,
 }
 
 impl Request {
@@ -35,8 +38,14 @@ impl Request {
         Ok(store.open(&aws.config)?.into_iter().fold(client, ClientBuilder::store))
     }
 
-    /// The body. It is checked but not parsed, so numbers of any size stay as they are.
+    /// Checks the arguments, and gives the body. That is not parsed, so numbers of any size stay as
+    /// they are.
     pub(crate) fn body(&self) -> Result<String, UsageError> {
+        if self.queue.ends_with(".fifo") && self.group.is_none() && !self.unordered {
+            let problem =
+                "a FIFO queue keeps order only within a group; give --group or --unordered";
+            return Err(UsageError(problem.to_owned()));
+        }
         let text = match &*self.json {
             "-" => io::read_to_string(io::stdin())
                 .map_err(|error| UsageError(format!("could not read stdin: {error}")))?,
@@ -55,6 +64,7 @@ macro_rules! with_options {
     ($call:expr, $request:expr) => {{
         let call =
             $request.idempotency_key.iter().fold($call, |call, key| call.idempotency_key(key));
+        let call = if $request.unordered { call.unordered() } else { call };
         $request.group.iter().fold(call, |call, group| call.group(group))
     }};
 }

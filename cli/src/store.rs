@@ -10,7 +10,7 @@ use crate::exit::UsageError;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct StoreArg {
-    /// Where bodies over 1 MiB, idempotency records and jobs are kept: a folder, or s3://BUCKET/PREFIX
+    /// Where large bodies, idempotency records and jobs are kept: a folder, or s3://BUCKET/PREFIX
     #[arg(long, global = true, value_name = "DIR|URL")]
     store: Option<PathBuf>,
 }

@@ -20,6 +20,7 @@ async fn authenticate(mut request: Request, next: Next) -> Result<Response, Reje
         Some("Bearer bo") => Customer("Bo"),
         _ => return Err(Rejection::unauthenticated("the token is missing or wrong")),
     };
+    request.set_caller(customer.0);
     request.extensions_mut().insert(customer);
     next.run(request).await
 }

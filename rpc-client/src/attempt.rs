@@ -3,22 +3,21 @@
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 
-use sqs_rpc_core::OutgoingMessage;
 use sqs_rpc_core::internal::envelope::Reply;
 use sqs_rpc_core::internal::limits::MAX_RETENTION;
-use sqs_rpc_core::internal::payload::{Payload, PayloadError};
-use sqs_rpc_core::internal::{StoreLink, is_fifo, split_address};
+use sqs_rpc_core::internal::{is_fifo, split_address};
 use tokio::task::coop::unconstrained;
-use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, Sleep, sleep_until};
 use tracing::Span;
 
 use crate::compose;
 use crate::connection::Connection;
-use crate::error::{Execution, Failure, FailureKind};
+use crate::error::{Failure, FailureKind};
 use crate::exchange::{Exchange, Outbound};
 use crate::group_turns::Group;
 use crate::intercept::Interceptor;
 use crate::request::{ReplyTo, Request};
+use crate::through_store::{ThroughStore, read_reply};
 use crate::waiters::Waiter;
 
 /// What the attempts of one request share.
@@ -40,7 +39,7 @@ impl Sending<'_> {
         let mut time_up = pin!(sleep_until(deadline));
 
         let permit = client.call_permits.clone().acquire_owned();
-        // A turn is kept until the request is in the outbox, so that it is not overtaken on the way.
+        // A turn is kept until the request is in the outbox for good, so that it is not overtaken.
         let (turn, permit) = match self.fifo_group() {
             Some(group) => {
                 let both = client.group_turns.wait_with(group, permit);
@@ -85,20 +84,27 @@ impl Sending<'_> {
         let send_and_wait = async {
             let reply_to = tokio::select! {
                 biased;
-                address = self.reply_address(id) => address,
+                address = self.reply_address(id, &exchange) => address,
                 closed = exchange.ending() => return closed,
             };
             let metadata = intercepted.as_ref().unwrap_or(&request.metadata);
-            let (queue, mut message) =
+            let (queue, message) =
                 compose::message(request, client, self.span, id, reply_to, metadata)?;
-            if let Some(store) = &client.store {
-                tokio::select! {
-                    biased;
-                    stored = Box::pin(self.write_to_store(store, &mut message, &exchange)) => stored?,
-                    closed = exchange.ending() => return closed,
+            let outbound =
+                Outbound { exchange: exchange.clone(), message, expires_at, fitted: None };
+            match &client.store {
+                None => client.outbox.push(queue, outbound),
+                Some(store) => {
+                    let stored = ThroughStore { request, client, store, queue, deadline };
+                    tokio::select! {
+                        biased;
+                        sent = Box::pin(stored.send(outbound, metadata)) => if let Err(failure) = sent {
+                            exchange.end(Err(failure));
+                        },
+                        closed = exchange.ending() => return closed,
+                    }
                 }
             }
-            client.outbox.push(queue, Outbound { exchange: exchange.clone(), message, expires_at });
             drop((turn, intercepted));
             exchange.ending().await
         };
@@ -123,7 +129,10 @@ impl Sending<'_> {
             }
         }?;
         match client.store.as_ref().filter(|_| reply.is_pointer) {
-            Some(store) => Box::pin(self.read_from_store(store, reply)).await,
+            Some(store) => {
+                let queue = exchange.reply_queue().unwrap_or_default();
+                Box::pin(read_reply(store, &queue, reply, deadline)).await
+            }
             None => Ok(reply),
         }
     }
@@ -150,55 +159,12 @@ impl Sending<'_> {
         Some(())
     }
 
-    /// Writes a job's record, and a body that does not fit in its message.
-    async fn write_to_store(
-        &self,
-        store: &Arc<StoreLink>,
-        message: &mut OutgoingMessage,
-        exchange: &Exchange,
-    ) -> Result<(), Failure> {
-        let body = message.body.clone();
-        if !compose::fits(message) {
-            let written = Payload::write(store, message, self.deadline).await;
-            exchange.hold(written.map_err(|error| {
-                let message = format!("the request of {} bytes was not sent: {error}", body.len());
-                Failure::unsent(kind_of(&error, FailureKind::RequestTooLarge), message)
-            })?);
-            compose::check(message)?;
-        }
-        match &self.request.job {
-            Some(job) => {
-                job.write(store, &self.request.destination.address, &body, self.deadline).await
-            }
-            None => Ok(()),
-        }
-    }
-
-    async fn read_from_store(
-        &self,
-        store: &Arc<StoreLink>,
-        reply: Reply,
-    ) -> Result<Reply, Failure> {
-        let read = async { Payload::at(store, &reply.body)?.read(self.deadline).await };
-        let fail = |kind, message| Err(Failure::new(kind, Execution::Ran, message));
-        match timeout_at(self.deadline, read).await {
-            Ok(Ok(body)) => Ok(Reply::new(reply.status, body)),
-            Ok(Err(error)) => fail(
-                kind_of(&error, FailureKind::ResponseTooLarge),
-                format!("the reply cannot be read: {error}"),
-            ),
-            Err(_) => {
-                fail(FailureKind::TimedOut, "timed out reading the reply from the store".to_owned())
-            }
-        }
-    }
-
     /// Whoever gave us a mailbox's address is not owed our tokens.
     fn interceptors(&self) -> &[Interceptor] {
         if self.request.destination.is_service() { &self.client.interceptors } else { &[] }
     }
 
-    fn fifo_group(&self) -> Option<Group> {
+    pub(crate) fn fifo_group(&self) -> Option<Group> {
         let (address, group) = (&self.request.destination.address, self.request.group.as_ref()?);
         is_fifo(split_address(address).0).then(|| (address.clone(), group.clone()))
     }
@@ -209,8 +175,9 @@ impl Sending<'_> {
     }
 
     /// This waits if the client's reply queue is being replaced.
-    async fn reply_address(&self, id: &str) -> Option<Arc<str>> {
-        let own_queue = self.client.replies.address.wait();
+    async fn reply_address(&self, id: &str, exchange: &Exchange) -> Option<Arc<str>> {
+        let own_queue =
+            self.client.replies.address.wait_and(|queue| exchange.note_reply_queue(queue));
         match &self.request.reply_to {
             ReplyTo::Nobody => None,
             ReplyTo::Address(address) => Some(address.clone()),
@@ -222,8 +189,4 @@ impl Sending<'_> {
 
 fn cancelled_with_its_handler() -> Failure {
     Failure::unsent(FailureKind::Cancelled, "the handler that made the call was cancelled")
-}
-
-fn kind_of(error: &PayloadError, too_large: FailureKind) -> FailureKind {
-    if matches!(error, PayloadError::TooLarge(_)) { too_large } else { FailureKind::Store }
 }

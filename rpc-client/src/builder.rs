@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use sqs_rpc_core::internal::limits::MAX_POLL_WAIT;
 use sqs_rpc_core::internal::own_queue::{OwnQueue, QueueSettings};
+use sqs_rpc_core::internal::telemetry::describe_durations;
 use sqs_rpc_core::internal::{Batcher, Link, StoreSettings, check_poll_wait, require};
 use sqs_rpc_core::store::Store;
 use sqs_rpc_core::{Metadata, SetupError, Transport};
@@ -124,7 +125,7 @@ impl ClientBuilder {
         Self { retry: Some(policy), ..self }
     }
 
-    /// Keeps bodies over 1 MiB in `store`, and allows [jobs](crate::Service::start). Servers need
+    /// Keeps bodies that fit in no message in `store`, and allows [jobs](crate::Service::start). Servers need
     /// the same store, so give it to them first.
     pub fn store(mut self, store: impl Store) -> Self {
         self.store.store = Some(Arc::new(store));
@@ -134,6 +135,13 @@ impl ClientBuilder {
     /// The largest body that goes through the store, either way. Default: 64 MiB.
     pub fn max_payload_bytes(mut self, bytes: usize) -> Self {
         self.store.max_payload_bytes = bytes;
+        self
+    }
+
+    /// Follows the pointers of AWS's extended clients too. Whoever can send a reply can then have any
+    /// object of the store read and deleted, but for records and other queues' payloads.
+    pub fn accept_foreign_payloads(mut self) -> Self {
+        self.store.accepts_foreign_payloads = true;
         self
     }
 
@@ -202,8 +210,8 @@ impl ClientBuilder {
         self
     }
 
-    /// How long after its last heartbeat a [`Sweeper`](crate::Sweeper) may delete the reply queue.
-    /// Default: 300 s. Five heartbeats are sent in that time, each an SQS request.
+    /// How long after its last heartbeat another client may delete the reply queue.
+    /// Default: 300 s. Three heartbeats are sent in that time, each an SQS request.
     pub fn idle_retention(mut self, retention: Duration) -> Self {
         self.queue_settings.idle_retention = retention;
         self
@@ -240,6 +248,10 @@ impl ClientBuilder {
     /// left to a sweeper.
     pub async fn connect(self) -> Result<Client, SetupError> {
         self.check()?;
+        describe_durations(&[(
+            "rpc.client.call.duration",
+            "How long a call took, with its retries",
+        )]);
         let link = Link::new(self.transport, self.seed);
         let store = self.store.open(&link)?;
         let waiters = Waiters::new(Controls::new(&link), store.clone().map(LargeMessages::new));

@@ -46,17 +46,23 @@ macro_rules! request_setters {
             self
         }
 
-        /// Names the operation, so that a retry of it is not run again. A server with a store sees to
-        /// that itself; on any other, the handler must.
+        /// Names the operation, so that a repeat of it is not run again. A server that has no way to
+        /// see to that rejects the request, unless its method is [idempotent](crate::Method::IDEMPOTENT).
         pub fn idempotency_key(self, key: impl Into<String>) -> Self {
             self.metadata(IDEMPOTENCY_KEY, key)
         }
 
         /// On a FIFO queue, requests of one group run one at a time, in the order in which they
-        /// were first polled. By default each is its own group. On a standard queue this names the
-        /// tenant, for fair queueing.
+        /// were first polled. On a standard queue this names the tenant, for fair queueing.
+        /// Default: the method's [`group`](crate::Method::group).
         pub fn group(mut self, group: impl Into<String>) -> Self {
             self.request.group = Some(group.into());
+            self
+        }
+
+        /// Says that the request's order does not matter, so that a FIFO queue takes it with no group.
+        pub fn unordered(mut self) -> Self {
+            (self.request.group, self.request.is_unordered) = (None, true);
             self
         }
 
@@ -87,6 +93,12 @@ macro_rules! call_setters {
         /// Ends the call at `deadline`, if that comes before its timeout.
         pub fn deadline(mut self, deadline: impl Into<Option<Instant>>) -> Self {
             self.request.deadline = deadline.into();
+            self
+        }
+
+        /// Says of a raw call what [`Method::IDEMPOTENT`](crate::Method::IDEMPOTENT) says of a typed one.
+        pub fn idempotent(mut self) -> Self {
+            self.request.is_idempotent = true;
             self
         }
 

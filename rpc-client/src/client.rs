@@ -22,8 +22,8 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 /// Makes calls, and receives their replies on one queue of its own.
 ///
 /// Make one for a process and clone it: clones share everything. End it with
-/// [`close`](Self::close); one that is only dropped leaves its queue to a
-/// [`Sweeper`](crate::Sweeper).
+/// [`close`](Self::close); one that is only dropped leaves its queue for another client to
+/// sweep.
 #[derive(Clone)]
 pub struct Client(pub(crate) Arc<Connection>);
 

@@ -2,15 +2,17 @@
 
 use std::sync::{Arc, LazyLock};
 
-use sqs_rpc_core::internal::envelope::{self, Attribute, TIMEOUT_BYTES};
+use sqs_rpc_core::internal::envelope::{
+    self, Attribute, IDEMPOTENCY_KEY, MAX_METADATA_ENTRIES, TIMEOUT_BYTES,
+};
 use sqs_rpc_core::internal::limits::{MAX_MESSAGE_BYTES, check_text, is_fifo_id, message_size};
-use sqs_rpc_core::internal::trace;
+use sqs_rpc_core::internal::{is_fifo, split_address, trace};
 use sqs_rpc_core::{Metadata, OutgoingMessage, to_json};
 use tracing::Span;
 
 use crate::connection::Connection;
 use crate::error::{Failure, FailureKind};
-use crate::request::Request;
+use crate::request::{ReplyTo, Request};
 
 /// The message, all but its timeout, with the queue that it is for. If the client has a store, the
 /// body may be too large, and must then be moved there before the message is [checked](check).
@@ -22,6 +24,7 @@ pub(crate) fn message(
     reply_to: Option<Arc<str>>,
     metadata: &Metadata,
 ) -> Result<(Arc<str>, OutgoingMessage), Failure> {
+    check_request(request, metadata)?;
     let may_repeat = client.retries.is_some() || request.inflow.is_some();
     let mut message = OutgoingMessage::new(request.body_to_send(may_repeat)?);
     message.attributes.reserve(6);
@@ -34,7 +37,7 @@ pub(crate) fn message(
         Attribute::ResponseQueueUrl.set(&mut message, address);
     }
     if let Some(job) = &request.job {
-        Attribute::JobId.set(&mut message, job.id.clone());
+        Attribute::JobId.set(&mut message, job.id_for(metadata));
     }
     if let Some((traceparent, inherited)) = trace_of(request, span) {
         Attribute::Traceparent.set(&mut message, traceparent);
@@ -62,10 +65,37 @@ pub(crate) fn message(
     Ok((queue, message))
 }
 
+/// Refuses what a server would, or what would not do as its sender expects.
+fn check_request(request: &Request, metadata: &Metadata) -> Result<(), Failure> {
+    if metadata.get(IDEMPOTENCY_KEY).is_some_and(String::is_empty) {
+        return Err(Failure::invalid("the idempotency key is empty"));
+    }
+    if metadata.len() > MAX_METADATA_ENTRIES {
+        return Err(Failure::invalid(format!(
+            "a request can have at most {MAX_METADATA_ENTRIES} headers"
+        )));
+    }
+    // A virtual queue keeps no order, whatever its host is.
+    let is_ordered =
+        matches!(split_address(&request.destination.address), (queue, None) if is_fifo(queue));
+    if is_ordered && request.group.is_none() && !request.is_unordered {
+        return Err(Failure::invalid(
+            "a FIFO queue keeps order only within a group; give the request a group(), define \
+             Method::group, or say unordered()",
+        ));
+    }
+    Ok(())
+}
+
 /// The value of `Accept`.
 fn accepted(request: &Request, has_store: bool) -> Option<Arc<str>> {
     static USUAL: LazyLock<Arc<str>> = LazyLock::new(|| "control,pack".into());
+    // Its server would take it for a call, whose caller can try again if there is no room.
+    let looks_like_a_call =
+        matches!(request.reply_to, ReplyTo::Address(_)) && request.lifetime.is_some();
     Some(match (request.awaits_reply(), request.inflow.is_some(), has_store) {
+        (false, _, false) if looks_like_a_call => "wait".into(),
+        (false, _, true) if looks_like_a_call => "pointer,wait".into(),
         (false, _, false) => return None,
         (false, _, true) => "pointer".into(),
         (true, false, false) => USUAL.clone(),

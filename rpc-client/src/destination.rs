@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use metrics::Key;
@@ -17,6 +18,8 @@ pub(crate) struct Destination {
     pub(crate) address: Arc<str>,
     /// None for a mailbox, since reply queues come and go.
     pub(crate) meters: Option<Meters>,
+    /// The smallest message that its queue has refused for its size.
+    pub(crate) refused_bytes: AtomicUsize,
 }
 
 #[derive(Debug)]
@@ -36,11 +39,11 @@ impl Destination {
             retries: telemetry::key("sqs_rpc.client.retries", queue, None),
             durations: RwLock::default(),
         };
-        Arc::new(Self { address, meters: Some(meters) })
+        Arc::new(Self { address, meters: Some(meters), refused_bytes: usize::MAX.into() })
     }
 
     pub(crate) fn mailbox(address: &str) -> Arc<Self> {
-        Arc::new(Self { address: address.into(), meters: None })
+        Arc::new(Self { address: address.into(), meters: None, refused_bytes: usize::MAX.into() })
     }
 
     pub(crate) fn is_service(&self) -> bool {

@@ -83,7 +83,8 @@ impl fmt::Debug for Detail {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FailureKind {
-    /// The request cannot be written as JSON, or has something that SQS forbids.
+    /// The request cannot be written as JSON, has something that SQS or a server forbids, or asks
+    /// for a job as one of another method.
     InvalidRequest,
     /// The request, with its attributes, does not fit in a message or is over `max_payload_bytes`.
     RequestTooLarge,
@@ -119,6 +120,9 @@ pub enum FailureKind {
     UnknownJob,
     /// No server took the job in time, and now none will.
     JobLost,
+    /// A stream's handler started again after it had given items, and the stream is not
+    /// [`restartable`](crate::StreamCall::restartable).
+    Restarted,
 }
 
 impl FailureKind {
@@ -143,6 +147,7 @@ impl FailureKind {
             Self::Store => "store",
             Self::UnknownJob => "unknown_job",
             Self::JobLost => "job_lost",
+            Self::Restarted => "restarted",
         }
     }
 }
@@ -169,6 +174,10 @@ impl Failure {
 
     pub(crate) fn queue_missing() -> Self {
         Self::unsent(FailureKind::QueueMissing, "SQS says that the queue does not exist")
+    }
+
+    pub(crate) fn refused() -> Self {
+        Self::unsent(FailureKind::Refused, "SQS refused the request")
     }
 
     pub(crate) fn closed() -> Self {

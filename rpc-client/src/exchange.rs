@@ -6,9 +6,9 @@ use parking_lot::Mutex;
 use sqs_rpc_core::internal::envelope::{self, Reply, TIMEOUT_BYTES};
 use sqs_rpc_core::internal::limits::message_size;
 use sqs_rpc_core::internal::payload::Payload;
-use sqs_rpc_core::internal::{Attempt, Entry, Link, Next, may_be_missing};
+use sqs_rpc_core::internal::{Attempt, Entry, Link, Next, may_be_missing, may_be_too_large};
 use sqs_rpc_core::{BatchResult, OutgoingMessage, TransportError, TransportErrorKind};
-use tokio::sync::{Notify, OwnedSemaphorePermit};
+use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
 use tokio::time::Instant;
 
 use crate::{Execution, Failure, FailureKind};
@@ -35,6 +35,7 @@ struct Progress {
     last_error: Option<TransportError>,
     /// Where its handler can be cancelled.
     run: Option<Arc<str>>,
+    reply_queue: Option<Arc<str>>,
     payload: Option<Box<Payload>>,
 }
 
@@ -90,6 +91,15 @@ impl Exchange {
         !progress.over
     }
 
+    pub(crate) fn note_reply_queue(&self, queue: &Arc<str>) {
+        self.progress.lock().reply_queue = Some(queue.clone());
+    }
+
+    /// Where its reply will come, once its request has been given an address.
+    pub(crate) fn reply_queue(&self) -> Option<Arc<str>> {
+        self.progress.lock().reply_queue.clone()
+    }
+
     /// The handler that should be cancelled, now that nobody waits for it.
     pub(crate) fn take_run(&self) -> Option<Arc<str>> {
         self.progress.lock().run.take()
@@ -126,6 +136,8 @@ pub(crate) struct Outbound {
     pub(crate) message: OutgoingMessage,
     /// When the server should stop caring about it.
     pub(crate) expires_at: Option<Instant>,
+    /// Told if SQS accepts it, or refuses it for what may be its size. The exchange then goes on.
+    pub(crate) fitted: Option<oneshot::Sender<Result<(), TransportError>>>,
 }
 
 impl Entry for Outbound {
@@ -161,6 +173,9 @@ impl Entry for Outbound {
 
     fn finish(&mut self, result: Result<(), TransportError>, attempt: Attempt) -> Next {
         let error = result.as_ref().err().map(TransportError::kind);
+        let is_too_large = result.as_ref().is_err_and(|it| may_be_too_large(it, self.size()));
+        let fitted = self.fitted.take_if(|_| result.is_ok() || is_too_large);
+        let fitted = fitted.map(|fitted| (fitted, result.clone()));
         let mut progress = self.exchange.progress.lock();
         progress.sending = false;
         progress.may_have_arrived |= matches!(error, None | Some(TransportErrorKind::Uncertain));
@@ -168,8 +183,9 @@ impl Entry for Outbound {
         let over = progress.over;
         drop(progress);
 
+        let is_taken_over = fitted.is_some_and(|(fitted, result)| fitted.send(result).is_ok());
         let ending = match error {
-            _ if over => return Next::Done,
+            _ if over || is_too_large && is_taken_over => return Next::Done,
             None if self.exchange.awaits_reply => return Next::Done,
             None => Ok(Reply::default()),
             Some(TransportErrorKind::QueueMissing | TransportErrorKind::MissingOrDenied) => {
@@ -178,9 +194,7 @@ impl Entry for Outbound {
                 }
                 Err(Failure::queue_missing())
             }
-            Some(TransportErrorKind::Refused) => {
-                Err(Failure::unsent(FailureKind::Refused, "SQS refused the request"))
-            }
+            Some(TransportErrorKind::Refused) => Err(Failure::refused()),
             Some(_) => return Next::Retry,
         };
         self.exchange.end(ending);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
@@ -61,6 +62,41 @@ impl Drop for Turn<'_> {
         match lines.get_mut(&self.group) {
             Some((_, standing @ 2..)) => *standing -= 1,
             _ => drop(lines.remove(&self.group)),
+        }
+    }
+}
+
+/// The number of each group's latest request, while any of its requests may be retried.
+#[derive(Debug, Default)]
+pub(crate) struct GroupOrder(Mutex<BTreeMap<Group, Arc<AtomicU64>>>);
+
+/// A request's number in its group.
+pub(crate) struct Place<'a> {
+    order: &'a GroupOrder,
+    group: Group,
+    latest: Option<Arc<AtomicU64>>,
+    number: u64,
+}
+
+impl GroupOrder {
+    pub(crate) fn join(&self, group: Group) -> Place<'_> {
+        let latest = self.0.lock().entry(group.clone()).or_default().clone();
+        Place { order: self, group, number: latest.fetch_add(1, Relaxed) + 1, latest: Some(latest) }
+    }
+}
+
+impl Place<'_> {
+    /// Whether a retry would now run behind a request that was made after it.
+    pub(crate) fn is_followed(&self) -> bool {
+        self.latest.as_ref().is_some_and(|latest| latest.load(Relaxed) != self.number)
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut groups = self.order.0.lock();
+        if self.latest.take().is_some_and(|latest| Arc::strong_count(&latest) == 2) {
+            groups.remove(&self.group);
         }
     }
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use sqs_rpc_core::internal::envelope::{IDEMPOTENCY_KEY, Reply, Status};
 use sqs_rpc_core::internal::limits::MAX_RETENTION;
-use sqs_rpc_core::internal::record::{Record, State, hash};
+use sqs_rpc_core::internal::record::{Job, Record, State};
 use sqs_rpc_core::internal::{StoreLink, backoff};
-use sqs_rpc_core::{Method, Scope, StreamingMethod, to_json};
-use tokio::time::{Instant, sleep};
+use sqs_rpc_core::{Method, Scope, StreamingMethod};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::call::{OneWay, request_setters};
 use crate::connection::Connection;
@@ -22,30 +22,35 @@ use crate::service::Service;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// As long as a message can exist, in its queue and then in a dead-letter queue.
+const PATIENCE: Duration = Duration::from_hours(29 * 24);
+/// How long a start that has failed waits for its record to go, so that its key is free for the next.
+const WITHDRAWAL: Duration = Duration::from_secs(2);
 
 /// Jobs. They need the same [store](crate::ClientBuilder::store) on the client and the server.
 impl Service {
-    /// Starts a job. Its id can be saved, and serves any client of this queue and store.
+    /// Starts a job. Its id can be saved, and is all that any client of this queue and store needs to
+    /// read or cancel it. So show it only to whoever may do that.
     pub fn start<M: Method>(&self, request: M) -> StartJob {
-        StartJob::new(self.request(M::NAME, to_json(&request).map(Arc::from)))
+        StartJob::new(self.request(&request))
     }
 
     /// Like [`start`](Self::start), with a method's name and a body that is passed through untouched.
     pub fn start_raw(&self, method: &str, body: impl Into<Arc<str>>) -> StartJob {
-        StartJob::new(self.request(method, Ok(body.into())))
+        StartJob::new(self.raw_request(method, body))
     }
 
     /// Waits for the result of a job for `M`, however long it runs. It reads the store every two
     /// seconds, and more often at first.
     ///
     /// # Errors
-    /// As a call, and when the job is unknown, lost or cancelled, or the store fails for as long as
-    /// the client's timeout.
+    /// As a call, and when the job is unknown, lost, cancelled or of another method, or the store
+    /// fails for as long as the client's timeout.
     ///
     /// # Cancel safety
     /// Safe: the job goes on.
     pub async fn attach<M: Method>(&self, id: &str) -> Result<M::Response, CallError<M::Error>> {
-        decode::json(&self.result_of(id).await?)
+        decode::json(&self.result_of(id, Some(M::NAME)).await?)
     }
 
     /// Like [`attach`](Self::attach), with the response or error as text.
@@ -53,7 +58,7 @@ impl Service {
     /// # Errors
     /// As [`attach`](Self::attach).
     pub async fn attach_raw(&self, id: &str) -> Result<String, CallError<String>> {
-        decode::text(&self.result_of(id).await?)
+        decode::text(&self.result_of(id, None).await?)
     }
 
     /// How far a job has come.
@@ -80,11 +85,17 @@ impl Service {
         Ok(JobStatus::of(record, store.now()))
     }
 
-    async fn result_of(&self, id: &str) -> Result<Reply, Failure> {
+    async fn result_of(&self, id: &str, method: Option<&str>) -> Result<Reply, Failure> {
         let fail = |kind, message: &str| Err(Failure::new(kind, Execution::MayHaveRun, message));
         let mut looks = 0_u32;
         loop {
             match self.look_up(id, Purpose::Result).await? {
+                JobStatus { method: Some(own), .. } if method.is_some_and(|it| it != &*own) => {
+                    return fail(
+                        FailureKind::InvalidRequest,
+                        &format!("the job is of the method {own:?}"),
+                    );
+                }
                 JobStatus { reply: Some(reply), .. } => return Ok(reply),
                 JobStatus { state: JobState::Cancelled, .. } => {
                     return fail(FailureKind::Cancelled, "the job was cancelled");
@@ -102,9 +113,9 @@ impl Service {
     }
 }
 
-fn with_store(carrier: &Carrier) -> Result<(&Connection, &StoreLink), Failure> {
+fn with_store(carrier: &Carrier) -> Result<(&Connection, &Arc<StoreLink>), Failure> {
     match carrier {
-        Carrier::Client(client) => client.store.as_deref().map(|store| (&**client, store)),
+        Carrier::Client(client) => client.store.as_ref().map(|store| (&**client, store)),
         Carrier::Fake(_) => None,
     }
     .ok_or_else(|| Failure::invalid("jobs need a store; give the client the same as its servers"))
@@ -112,23 +123,31 @@ fn with_store(carrier: &Carrier) -> Result<(&Connection, &StoreLink), Failure> {
 
 /// A job that is being put together. Awaiting it gives its id, once SQS has the request.
 ///
-/// With an [`idempotency_key`](Self::idempotency_key) the id follows from the method and the key, so
-/// starting again gives the same job for as long as that is kept.
+/// With an [`idempotency_key`](Self::idempotency_key), a start with the same method, body and metadata
+/// gives the same job for as long as that is kept, and any other start is a `conflict`. A job that was
+/// lost, or was rejected before its handler began, leaves its key to a new one.
 #[derive(Debug)]
 #[must_use = "nothing is started until this is awaited"]
 pub struct StartJob {
     request: Request,
+    owner: Option<String>,
     patience: Duration,
     retention: Duration,
 }
 
 impl StartJob {
     fn new(request: Request) -> Self {
-        Self { request, patience: Duration::from_hours(1), retention: Duration::from_hours(7 * 24) }
+        Self { request, owner: None, patience: PATIENCE, retention: Duration::from_hours(7 * 24) }
+    }
+
+    /// Names the user on whose behalf it is started. Each owner's idempotency keys are its own, and a
+    /// repeat may have other metadata, such as a fresh token.
+    pub fn owner(self, owner: impl Into<String>) -> Self {
+        Self { owner: Some(owner.into()), ..self }
     }
 
     /// How long the job may wait for a server, at first or after a crash, before it is
-    /// [lost](JobState::Lost). Default: one hour.
+    /// [lost](JobState::Lost). Default: 29 days, which is longer than its message can exist.
     pub fn start_within(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
@@ -152,15 +171,34 @@ impl IntoFuture for StartJob {
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { mut request, patience, retention } = self;
+        let Self { mut request, owner, patience, retention } = self;
         Box::pin(async move {
-            let (client, _) = with_store(&request.carrier)?;
-            let id = match request.metadata.get(IDEMPOTENCY_KEY).filter(|key| !key.is_empty()) {
-                Some(key) => hash(&[&request.method, key]).into(),
-                None => client.link.entropy().id(),
+            if owner.as_ref().is_some_and(String::is_empty) {
+                return Err(Failure::invalid("the job's owner is empty"));
+            }
+            let (client, store) = with_store(&request.carrier)?;
+            let (store, queue, entropy) =
+                (store.clone(), request.destination.address.clone(), client.link.entropy());
+            let job =
+                Job { method: request.method.clone(), secret: entropy.id(), ..Job::default() };
+            let (random_place, id) = (entropy.id(), Default::default());
+            let new = Arc::new(NewJob { job, random_place, owner, patience, retention, id });
+            request.job = Some(new.clone());
+            let failure = match OneWay::new(request).await {
+                Ok(_) => return Ok(new.id.lock().take().unwrap_or_default()),
+                Err(failure) => failure,
             };
-            request.job = Some(Box::new(NewJob { id: id.clone(), patience, retention }));
-            OneWay::new(request).await.map(|_| id.to_string())
+            if failure.execution() == Execution::DidNotRun {
+                let withdrawal = store.clean_up(|store, give_up_at| async move {
+                    new.withdraw(&store, &queue, give_up_at).await
+                });
+                if let Some(withdrawal) =
+                    withdrawal.filter(|_| failure.kind() == FailureKind::Refused)
+                {
+                    let _ = timeout(WITHDRAWAL, withdrawal).await;
+                }
+            }
+            Err(failure)
         })
     }
 }
@@ -168,6 +206,8 @@ impl IntoFuture for StartJob {
 /// A job at one moment.
 #[derive(Clone)]
 pub struct JobStatus {
+    /// None for a job of release 0.1.
+    method: Option<Arc<str>>,
     state: JobState,
     progress: Option<String>,
     reply: Option<Reply>,
@@ -204,7 +244,7 @@ impl JobStatus {
             State::Cancelled => JobState::Cancelled,
             State::Lost => JobState::Lost,
         };
-        Self { state, progress: record.progress, reply }
+        Self { method: record.job.map(|job| job.method), state, progress: record.progress, reply }
     }
 
     /// How far it has come.
@@ -213,9 +253,10 @@ impl JobStatus {
     }
 
     /// The last item of at most 16 KiB that the handler has sent, as of two seconds ago. None if
-    /// there is none, or it is not an item of `M`.
+    /// there is none, or the job is not one of `M`.
     pub fn progress<M: StreamingMethod>(&self) -> Option<M::Item> {
-        serde_json::from_str(self.progress_raw()?).ok()
+        let is_of_m = self.method.as_deref().is_none_or(|method| method == M::NAME);
+        serde_json::from_str(self.progress_raw().filter(|_| is_of_m)?).ok()
     }
 
     /// The same as JSON.

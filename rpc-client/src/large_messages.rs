@@ -45,18 +45,22 @@ impl LargeMessages {
     }
 
     /// Deletes a payload that nobody will read.
-    pub(crate) fn discard(&self, pointer: &str) {
-        drop(Payload::at(&self.store, pointer));
+    pub(crate) fn discard(&self, queue: &str, pointer: &str) {
+        if let Some(payload) = Payload::at(&self.store, queue, pointer).ok().filter(Payload::is_own)
+        {
+            payload.delete();
+        }
     }
 
     pub(crate) fn fetch_into(&self, mailbox: &Arc<Mailbox>, message: Message) {
         if !self.is_new(message.body()) {
             return;
         }
-        let payload = Payload::at(&self.store, message.body());
+        let payload = Payload::at(&self.store, &mailbox.host, message.body());
         let mut fetches = self.fetches.lock();
         while fetches.try_join_next().is_some() {}
         if fetches.len() >= MAX_WAITING {
+            self.discard(&mailbox.host, message.body());
             return mailbox.count_loss();
         }
         let (mailbox, turns, log) = (Arc::downgrade(mailbox), self.turns.clone(), self.log.clone());
@@ -86,5 +90,5 @@ impl LargeMessages {
 }
 
 async fn read(payload: Result<Payload, PayloadError>) -> Result<Arc<str>, PayloadError> {
-    payload?.read(Instant::now() + PATIENCE).await
+    payload?.take(Instant::now() + PATIENCE).await
 }

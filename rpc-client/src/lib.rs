@@ -75,6 +75,7 @@ mod store_sweep;
 mod stream;
 mod stream_reader;
 mod sweeper;
+mod through_store;
 mod typed;
 mod virtual_queue;
 mod waiters;

@@ -41,6 +41,8 @@ impl Budget {
 /// Not a channel, because an empty one of those takes kilobytes and there can be a million of these.
 #[derive(Debug)]
 pub(crate) struct Mailbox {
+    /// The reply queue that its address names.
+    pub(crate) host: Arc<str>,
     budget: Arc<Budget>,
     contents: Mutex<Contents>,
     changed: Notify,
@@ -59,8 +61,8 @@ struct Contents {
 }
 
 impl Mailbox {
-    pub(crate) fn new(budget: Arc<Budget>) -> Arc<Self> {
-        Arc::new(Self { budget, contents: Mutex::default(), changed: Notify::new() })
+    pub(crate) fn new(host: Arc<str>, budget: Arc<Budget>) -> Arc<Self> {
+        Arc::new(Self { host, budget, contents: Mutex::default(), changed: Notify::new() })
     }
 
     /// Keeps `message`, or counts it as lost. False if the mailbox has ended.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sqs_rpc_core::internal::envelope::{IDEMPOTENCY_KEY, Reply};
-use sqs_rpc_core::internal::telemetry::{Ending, OK, SYSTEM};
+use sqs_rpc_core::internal::telemetry::{Ending, OK, SYSTEM, span_name};
 use sqs_rpc_core::internal::{Entropy, trace};
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::field::Empty;
@@ -14,6 +14,7 @@ use crate::attempt::Sending;
 use crate::decode;
 use crate::destination::Meters;
 use crate::error::{Execution, Failure, FailureKind};
+use crate::group_turns::Place;
 use crate::inflow::Inflow;
 use crate::request::{Carrier, FakeHandler, Request};
 use crate::retry::Retries;
@@ -67,6 +68,7 @@ pub(crate) fn perform<T, E: From<Failure>>(
 fn span(request: &Request) -> Span {
     let span = tracing::info_span!(
         "rpc.call",
+        otel.name = span_name(&request.method),
         otel.kind = "client",
         rpc.system.name = SYSTEM,
         rpc.method = &*request.method,
@@ -146,8 +148,11 @@ async fn retry(sending: &Sending<'_>, retries: &Retries) -> Answered {
         under_way.iter_mut().for_each(|it| it.was_answered = answered.is_ok());
         answered
     };
+    let place = sending.fifo_group().map(|group| retries.groups.join(group));
+    let is_followed = || place.as_ref().is_some_and(Place::is_followed);
     let mut latest = attempt().await;
-    let mut attempts = retries.after_first(request.metadata.contains_key(IDEMPOTENCY_KEY));
+    let has_key = request.metadata.contains_key(IDEMPOTENCY_KEY);
+    let mut attempts = retries.after_first(has_key, request.is_idempotent);
     let mut may_have_run = false;
     while let Err(failure) = latest {
         let time_left = deadline.duration_since(Instant::now());
@@ -155,8 +160,8 @@ async fn retry(sending: &Sending<'_>, retries: &Retries) -> Answered {
         let pause = attempts.pause_after(&failure, time_left, exists, client.link.entropy());
         may_have_run |= failure.execution != Execution::DidNotRun;
         let failure = after_run(failure, may_have_run);
-        let Some(pause) = pause else { return Err(failure) };
-        if timeout(pause, client.closed.cancelled()).await.is_ok() {
+        let Some(pause) = pause.filter(|_| !is_followed()) else { return Err(failure) };
+        if timeout(pause, client.closed.cancelled()).await.is_ok() || is_followed() {
             return Err(failure);
         }
         tracing::debug!(%failure, "trying again");

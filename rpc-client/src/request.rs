@@ -52,11 +52,14 @@ pub(crate) struct Request {
     pub(crate) lifetime: Option<Duration>,
     pub(crate) metadata: Metadata,
     pub(crate) group: Option<String>,
+    /// Whether it may go to a FIFO queue with no group.
+    pub(crate) is_unordered: bool,
+    pub(crate) is_idempotent: bool,
     pub(crate) traceparent: Option<String>,
     pub(crate) tracestate: Option<String>,
     /// Where the items go, if this asks for a stream.
     pub(crate) inflow: Option<Arc<Inflow>>,
-    pub(crate) job: Option<Box<NewJob>>,
+    pub(crate) job: Option<Arc<NewJob>>,
 }
 
 impl Request {
@@ -83,6 +86,8 @@ impl Request {
             lifetime: None,
             metadata,
             group: None,
+            is_unordered: false,
+            is_idempotent: false,
             traceparent: None,
             tracestate: None,
             inflow: None,

@@ -8,6 +8,7 @@ use sqs_rpc_core::internal::{Entropy, backoff, require};
 use sqs_rpc_core::{RejectionCode, SetupError};
 
 use crate::error::{Execution, Failure, FailureKind};
+use crate::group_turns::GroupOrder;
 use crate::known_methods::KnownMethods;
 
 /// Flat, since each try is a new draw among the servers, and waiting longer improves nothing.
@@ -23,8 +24,11 @@ const BUSY_PAUSE: Duration = Duration::from_secs(1);
 /// | A missing queue, a lost reply queue or a failed interceptor, if the handler did not run | Yes |
 /// | The rejection `overloaded` | Yes, and no sooner than the server asks |
 /// | `UnknownMethod`, which is how a rolling deploy looks | Yes, every 100 ms and outside the budget |
-/// | `Internal`, or a failure of the first row after which the handler may have run | Only with an idempotency key |
+/// | A failure of the first row after which the handler may have run | Only with an idempotency key |
+/// | `Internal`, since a panic may follow the handler's effect | Only with a key, for an [idempotent](crate::Method::IDEMPOTENT) method |
 /// | Any other, and the method's own error | No |
+///
+/// A request of a FIFO group is not retried once the client has made a later one in that group.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -101,12 +105,14 @@ pub(crate) struct Retries {
     policy: Retry,
     balance: Mutex<f64>,
     pub(crate) methods: KnownMethods,
+    pub(crate) groups: GroupOrder,
 }
 
 /// The attempts of one call.
 pub(crate) struct Attempts<'a> {
     retries: &'a Retries,
     has_key: bool,
+    is_idempotent: bool,
     failures: u32,
     unknown: u32,
 }
@@ -117,15 +123,16 @@ impl Retries {
             balance: Mutex::new(policy.reserve.into()),
             policy,
             methods: KnownMethods::default(),
+            groups: GroupOrder::default(),
         }
     }
 
     /// For a call whose first attempt has ended. It earns its share only now, or a burst would earn
     /// while the reserve is still full.
-    pub(crate) fn after_first(&self, has_key: bool) -> Attempts<'_> {
+    pub(crate) fn after_first(&self, has_key: bool, is_idempotent: bool) -> Attempts<'_> {
         let mut balance = self.balance.lock();
         *balance = (*balance + self.policy.ratio).min(self.policy.reserve.into());
-        Attempts { retries: self, has_key, failures: 0, unknown: 0 }
+        Attempts { retries: self, has_key, is_idempotent, failures: 0, unknown: 0 }
     }
 }
 
@@ -151,7 +158,7 @@ impl Attempts<'_> {
             return in_time(entropy.jitter(pause));
         }
         self.failures += 1;
-        if self.failures >= policy.max_attempts || !is_retryable(failure, self.has_key) {
+        if self.failures >= policy.max_attempts || !self.is_retryable(failure) {
             return None;
         }
         let own = entropy.jitter(backoff(policy.first_pause, policy.longest_pause, self.failures));
@@ -161,16 +168,16 @@ impl Attempts<'_> {
         (*balance >= 1.0).then(|| *balance -= 1.0)?;
         Some(pause)
     }
-}
 
-fn is_retryable(failure: &Failure, has_key: bool) -> bool {
-    use FailureKind::{Intercepted, Internal, QueueMissing, ReplyQueueLost};
-    match failure.rejection() {
-        // It risks no more than a redelivery, which is always possible.
-        Some(rejection) => rejection.code() == RejectionCode::Overloaded,
-        None => {
-            matches!(failure.kind(), Intercepted | Internal | QueueMissing | ReplyQueueLost)
-                && (has_key || failure.execution() == Execution::DidNotRun)
+    fn is_retryable(&self, failure: &Failure) -> bool {
+        use FailureKind::{Intercepted, Internal, QueueMissing, ReplyQueueLost};
+        match failure.kind() {
+            Intercepted | QueueMissing | ReplyQueueLost => {
+                self.has_key || failure.execution() == Execution::DidNotRun
+            }
+            Internal => self.has_key && self.is_idempotent,
+            // It risks no more than a redelivery, which is always possible.
+            _ => failure.rejection().is_some_and(|it| it.code() == RejectionCode::Overloaded),
         }
     }
 }

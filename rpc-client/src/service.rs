@@ -28,12 +28,18 @@ impl Service {
         Self { carrier, queue: Destination::service(queue), reply_to: ReplyTo::Client }
     }
 
-    pub(crate) fn request(&self, method: &str, body: serde_json::Result<Arc<str>>) -> Request {
-        Request::new(self.carrier.clone(), self.queue.clone(), method, body)
+    pub(crate) fn request<M: Method>(&self, typed: &M) -> Request {
+        let body = to_json(typed).map(Arc::from);
+        let mut request = Request::new(self.carrier.clone(), self.queue.clone(), M::NAME, body);
+        (request.group, request.is_idempotent) = (typed.group(), M::IDEMPOTENT);
+        request
     }
 
-    fn awaited(&self, method: &str, body: serde_json::Result<Arc<str>>) -> Request {
-        let mut request = self.request(method, body);
+    pub(crate) fn raw_request(&self, method: &str, body: impl Into<Arc<str>>) -> Request {
+        Request::new(self.carrier.clone(), self.queue.clone(), method, Ok(body.into()))
+    }
+
+    fn awaited(&self, mut request: Request) -> Request {
         request.reply_to = self.reply_to.clone();
         request
     }
@@ -52,14 +58,14 @@ impl Service {
 
     /// Calls a method. Nothing is sent until the call is awaited.
     pub fn call<M: Method>(&self, request: M) -> Call<M::Response, M::Error> {
-        Call::new(self.awaited(M::NAME, to_json(&request).map(Arc::from)), decode::json)
+        Call::new(self.awaited(self.request(&request)), decode::json)
     }
 
     /// Calls a method by name, passing the bodies of request, response and error through untouched.
     ///
     /// An empty `method` names none, which reaches the server's fallback handler.
     pub fn call_raw(&self, method: &str, body: impl Into<Arc<str>>) -> Call<String, String> {
-        Call::new(self.awaited(method, Ok(body.into())), decode::text)
+        Call::new(self.awaited(self.raw_request(method, body)), decode::text)
     }
 
     /// Calls a method that sends items, such as rows or progress, before its result.
@@ -67,7 +73,7 @@ impl Service {
         &self,
         request: M,
     ) -> StreamCall<M::Item, M::Response, M::Error> {
-        let request = self.awaited(M::NAME, to_json(&request).map(Arc::from));
+        let request = self.awaited(self.request(&request));
         StreamCall::new(request, decode::item, decode::json)
     }
 
@@ -78,7 +84,7 @@ impl Service {
         body: impl Into<Arc<str>>,
     ) -> StreamCall<String, String, String> {
         StreamCall::new(
-            self.awaited(method, Ok(body.into())),
+            self.awaited(self.raw_request(method, body)),
             |json| Ok(json.to_owned()),
             decode::text,
         )
@@ -86,12 +92,12 @@ impl Service {
 
     /// Sends a request without waiting for its result, for work that must outlive this client.
     pub fn send<M: Method>(&self, request: M) -> OneWay {
-        OneWay::new(self.request(M::NAME, to_json(&request).map(Arc::from)))
+        OneWay::new(self.request(&request))
     }
 
     /// Like [`send`](Self::send), with a method's name and a body that is passed through untouched.
     pub fn send_raw(&self, method: &str, body: impl Into<Arc<str>>) -> OneWay {
-        OneWay::new(self.request(method, Ok(body.into())))
+        OneWay::new(self.raw_request(method, body))
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use sqs_rpc_core::internal::StoreLink;
-use sqs_rpc_core::internal::payload::{PAYLOADS, RECORDS};
-use sqs_rpc_core::internal::record::millis;
+use sqs_rpc_core::internal::payload::PAYLOADS;
+use sqs_rpc_core::internal::record::{RECORDS, millis};
+use sqs_rpc_core::internal::{StoreLink, is_uuid};
 use sqs_rpc_core::store::{Entry, StoreError};
 use tokio::time::Instant;
 
@@ -25,7 +25,7 @@ impl StoreSweep<'_> {
     ) -> Result<(), StoreError> {
         let (store, mut after) = (self.store, String::new());
         loop {
-            let page = self.persist(|| store.attempt(0, store.store().list(&after))).await?;
+            let page = self.persist(|| store.list(&after)).await?;
             let Some(last) = page.last() else { return Ok(()) };
             after.clone_from(&last.key);
             for entry in page {
@@ -59,7 +59,7 @@ impl StoreSweep<'_> {
             now.saturating_sub(millis(modified.duration_since(UNIX_EPOCH).unwrap_or_default()));
         let is_due = is_ours(key) && age >= millis(self.payload_age);
         if is_due && !self.dry_run {
-            store.attempt(0, store.store().delete(key, None)).await?;
+            store.delete(key, None).await?;
         }
         Ok(is_due)
     }
@@ -70,7 +70,5 @@ impl StoreSweep<'_> {
 fn is_ours(key: &str) -> bool {
     let name =
         key.rsplit('/').next().filter(|_| key.starts_with(PAYLOADS) || key.starts_with(RECORDS));
-    let name = name.map_or(key, |name| name.strip_suffix(".draft").unwrap_or(name));
-    name.split('-').map(str::len).eq([8, 4, 4, 4, 12])
-        && name.bytes().all(|it| it == b'-' || it.is_ascii_hexdigit())
+    is_uuid(name.map_or(key, |name| name.strip_suffix(".draft").unwrap_or(name)))
 }

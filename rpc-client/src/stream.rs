@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use crate::call::{Call, call_setters, request_setters};
 use crate::decode::Decode;
-use crate::error::{CallError, Failure};
+use crate::error::{CallError, Execution, Failure, FailureKind};
 use crate::inflow::Inflow;
 use crate::intercept::Boxed;
 use crate::request::Request;
@@ -34,6 +34,7 @@ pub struct StreamCall<I, T, E> {
     request: Request,
     decode_item: DecodeItem<I>,
     decode: Decode<T, E>,
+    is_restartable: bool,
 }
 
 /// The items `I` of a call in order, each once, and then its response `T` or an error. It is a
@@ -45,6 +46,7 @@ pub struct Streaming<I, T, E> {
     inflow: Arc<Inflow>,
     decode_item: DecodeItem<I>,
     call: Progress<T, E>,
+    is_restartable: bool,
 }
 
 enum Progress<T, E> {
@@ -60,8 +62,8 @@ enum Progress<T, E> {
 pub enum StreamEvent<I, T> {
     /// The next item.
     Item(I),
-    /// The handler runs again, as after a crash of its server. Discard the items so far: what
-    /// follows is the new run's, from its first.
+    /// The handler of a [`restartable`](StreamCall::restartable) stream runs again. Discard the items
+    /// so far: what follows is the new run's, from its first.
     Restarted,
     /// The response. Nothing follows it, nor an error.
     Done(T),
@@ -69,7 +71,13 @@ pub enum StreamEvent<I, T> {
 
 impl<I, T, E> StreamCall<I, T, E> {
     pub(crate) fn new(request: Request, decode_item: DecodeItem<I>, decode: Decode<T, E>) -> Self {
-        Self { request, decode_item, decode }
+        Self { request, decode_item, decode, is_restartable: false }
+    }
+
+    /// Gives [`Restarted`](StreamEvent::Restarted) and goes on if the handler runs again, as after a
+    /// crash of its server. By default that is an error, once an item has been read.
+    pub fn restartable(self) -> Self {
+        Self { is_restartable: true, ..self }
     }
 
     call_setters!();
@@ -83,7 +91,8 @@ impl<I: 'static, T: Send + 'static, E: Send + 'static> IntoFuture for StreamCall
     fn into_future(mut self) -> Self::IntoFuture {
         let inflow = self.request.inflow.insert(Arc::default()).clone();
         let call = Progress::UnderWay(Call::new(self.request, self.decode).into_future());
-        let mut stream = Streaming { inflow, decode_item: self.decode_item, call };
+        let Self { decode_item, is_restartable, .. } = self;
+        let mut stream = Streaming { inflow, decode_item, call, is_restartable };
         Box::pin(async {
             poll_fn(|task| stream.poll_start(task)).await?;
             Ok(stream)
@@ -131,7 +140,14 @@ impl<I, T, E> Stream for Streaming<I, T, E> {
         }
         self.drive(task);
         let last = match self.inflow.take() {
-            Some(Taken::Restart) => return Poll::Ready(Some(Ok(StreamEvent::Restarted))),
+            Some(Taken::Restart) if self.is_restartable => {
+                return Poll::Ready(Some(Ok(StreamEvent::Restarted)));
+            }
+            // Why the new run has failed says more than that there was one.
+            Some(Taken::Restart) if matches!(&self.call, Progress::Ended(it) if it.is_err()) => {
+                None
+            }
+            Some(Taken::Restart) => Some(Err(restarted().into())),
             Some(Taken::Item(json)) => match (self.decode_item)(json.get()) {
                 Ok(item) => return Poll::Ready(Some(Ok(StreamEvent::Item(item)))),
                 Err(failure) => Some(Err(failure.into())),
@@ -144,6 +160,12 @@ impl<I, T, E> Stream for Streaming<I, T, E> {
             _ => last,
         })
     }
+}
+
+fn restarted() -> Failure {
+    let message = "the stream's handler started again, as after a crash, so the items so far are not \
+                   all; ask again, or make the stream restartable";
+    Failure::new(FailureKind::Restarted, Execution::MayHaveRun, message)
 }
 
 impl<I, T, E> FusedStream for Streaming<I, T, E> {

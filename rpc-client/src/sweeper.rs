@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sqs_rpc_core::internal::control::CONTROL_QUEUE_PREFIX;
 use sqs_rpc_core::internal::envelope::REPLY_QUEUE_PREFIX;
-use sqs_rpc_core::internal::own_queue::{check_prefix, heartbeat};
+use sqs_rpc_core::internal::own_queue::{check_prefix, sweep};
 use sqs_rpc_core::internal::{Link, StoreSettings};
 use sqs_rpc_core::store::Store;
 use sqs_rpc_core::{SetupError, Transport};
@@ -21,6 +21,7 @@ const PACE: Duration = Duration::from_millis(200);
 /// Deletes reply queues and control queues whose heartbeat has stopped, empty or not, and can sweep
 /// a store too.
 ///
+/// Clients and servers sweep a few queues of their own kind as they run. This looks at all at once.
 /// It touches only queues under its prefixes that carry both heartbeat tags, and looks at five a
 /// second.
 #[derive(Debug)]
@@ -54,7 +55,10 @@ impl Sweeper {
             link: Link::new(Box::new(transport), None),
             prefixes: vec![REPLY_QUEUE_PREFIX.to_owned(), CONTROL_QUEUE_PREFIX.to_owned()],
             // It must read the records of servers with any limit.
-            store: StoreSettings { store: None, max_payload_bytes: u32::MAX as usize },
+            store: StoreSettings {
+                max_payload_bytes: u32::MAX as usize,
+                ..StoreSettings::default()
+            },
             payload_age: PAYLOAD_AGE,
             dry_run: false,
         }
@@ -94,14 +98,14 @@ impl Sweeper {
         let mut queues = Vec::new();
         for prefix in &self.prefixes {
             check_prefix(prefix)?;
-            queues.extend(self.list(prefix).await?);
+            queues.extend(sweep::list(&self.link, prefix).await?);
         }
         let mut report = SweepReport::default();
         let mut pace = interval(PACE);
         pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
         for queue in queues {
             pace.tick().await;
-            match self.sweep_one(&queue).await {
+            match sweep::sweep_one(&self.link, &queue, self.dry_run).await {
                 Ok(true) => report.swept.push(queue),
                 Ok(false) => report.kept += 1,
                 // Its client or another sweeper was quicker.
@@ -119,32 +123,5 @@ impl Sweeper {
             sweep.run(note).await.map_err(SetupError::Store)?;
         }
         Ok(report)
-    }
-
-    async fn list(&self, prefix: &str) -> Result<Vec<String>, SetupError> {
-        let (mut queues, mut token) = (Vec::new(), None::<String>);
-        let names = format!("names that start with {prefix}");
-        loop {
-            let list = || self.link.transport().list_queues(prefix, token.as_deref());
-            let page = self.link.set_up("list", &names, list).await?;
-            queues.extend(page.urls);
-            token = page.next_token;
-            if token.is_none() {
-                return Ok(queues);
-            }
-        }
-    }
-
-    /// Says whether the queue was dead.
-    async fn sweep_one(&self, queue: &str) -> Result<bool, SetupError> {
-        let sqs = self.link.transport();
-        // Read before the tags, so that a slow answer cannot make a heartbeat look old.
-        let now = sqs.now();
-        let tags = self.link.set_up("read the tags of", queue, || sqs.queue_tags(queue)).await?;
-        let dead = now.is_some_and(|now| heartbeat::is_dead(&tags, now));
-        if dead && !self.dry_run {
-            self.link.set_up("delete", queue, || sqs.delete_queue(queue)).await?;
-        }
-        Ok(dead)
     }
 }

@@ -46,7 +46,9 @@ impl VirtualQueue {
         if client.is_send_only {
             return Err(VirtualQueueError::SendOnly);
         }
-        let mailbox = Mailbox::new(client.unread.clone());
+        let host = || Some(client.replies.address.get()?.0);
+        let mailbox =
+            Mailbox::new(host().ok_or(VirtualQueueError::ReplyQueueLost)?, client.unread.clone());
         // Registered first, so that a close or a loss either ends this mailbox or is seen below.
         let _registration =
             (client.waiters.register(name.into(), Waiter::Mailbox(mailbox.clone())))
@@ -56,7 +58,8 @@ impl VirtualQueue {
             Err(TryAcquireError::NoPermits) => return Err(VirtualQueueError::TooMany),
             Err(TryAcquireError::Closed) => return Err(VirtualQueueError::Closed),
         };
-        let (host, _) = client.replies.address.get().ok_or(VirtualQueueError::ReplyQueueLost)?;
+        let host =
+            host().filter(|it| *it == mailbox.host).ok_or(VirtualQueueError::ReplyQueueLost)?;
         let address = format!("{host}#{name}");
         Ok(Self { address, mailbox, _registration, _permit, _client: client })
     }

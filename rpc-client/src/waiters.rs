@@ -109,9 +109,9 @@ impl Waiters {
         }
     }
 
-    fn discard(&self, reply: &Reply) {
+    fn discard(&self, queue: &str, reply: &Reply) {
         if let Some(large) = self.large.as_ref().filter(|_| reply.is_pointer) {
-            large.discard(&reply.body);
+            large.discard(queue, &reply.body);
         }
     }
 
@@ -150,7 +150,7 @@ impl Waiters {
 
 impl Recipients for Waiters {
     /// A reply that is late, a duplicate or for nobody is an orphan.
-    fn route(&self, message: &ReceivedMessage) {
+    fn route(&self, queue: &Arc<str>, message: &ReceivedMessage) {
         if pack::is_pack(message) {
             for entry in pack::read(&message.body) {
                 if !self.hand_over_entry(entry) {
@@ -170,19 +170,31 @@ impl Recipients for Waiters {
             }
             // Its call may be reading the payload, through an earlier copy of this message.
             Some(false) => {}
-            None => self.discard(&reply),
+            None => self.discard(queue, &reply),
         }
         self.count_orphan();
     }
 
-    fn queue_lost(&self) {
+    fn queue_lost(&self, queue: &str) {
         let failure = Failure::unsent(FailureKind::ReplyQueueLost, "the reply queue vanished");
-        for waiter in self.in_key_order() {
+        for waiter in self.in_key_order().filter(|waiter| waiter.awaits(queue)) {
             match waiter {
-                Waiter::Call(call, _) if call.awaits_reply => self.fail(&call, failure.clone()),
-                Waiter::Call(..) => {}
+                Waiter::Call(call, _) => self.fail(&call, failure.clone()),
                 Waiter::Mailbox(mailbox) => mailbox.end(VirtualQueueError::ReplyQueueLost),
             }
+        }
+    }
+
+    fn awaits(&self, queue: &str) -> bool {
+        self.table.iter().any(|waiter| waiter.awaits(queue))
+    }
+}
+
+impl Waiter {
+    fn awaits(&self, queue: &str) -> bool {
+        match self {
+            Self::Call(call, _) => call.reply_queue().as_deref() == Some(queue),
+            Self::Mailbox(mailbox) => *mailbox.host == *queue,
         }
     }
 }
@@ -192,7 +204,9 @@ impl Drop for Registration {
         if let Some((_, Waiter::Call(call, _))) = self.waiters.table.remove(&self.key) {
             let (run, unread) = call.abandon();
             self.waiters.controls.cancel(run);
-            unread.inspect(|reply| self.waiters.discard(reply));
+            unread.inspect(|reply| {
+                self.waiters.discard(&call.reply_queue().unwrap_or_default(), reply)
+            });
         }
     }
 }

@@ -1,23 +1,26 @@
-//! Whether a client or server can reach its queue.
+//! Whether a client or server can do its work.
 
 use tokio::time::Instant;
 
 use crate::TransportError;
+use crate::store::StoreError;
 
-/// How the polling of a queue is going, for a readiness check.
+/// How a client or server is doing, for a readiness check.
 #[derive(Clone, Debug, Default)]
 pub struct Health {
     pub(crate) last_good_poll: Option<Instant>,
     pub(crate) error: Option<TransportError>,
+    pub(crate) store_error: Option<StoreError>,
+    pub(crate) is_stalled: bool,
     pub(crate) is_stopped: bool,
 }
 
 impl Health {
-    /// True while the client or server takes new work, unless its latest poll failed.
+    /// True while the client or server takes new work, and none of the troubles below shows.
     ///
     /// So it is false before a server runs, and from the start of a shutdown or a close.
     pub fn is_healthy(&self) -> bool {
-        !self.is_stopped && self.error.is_none()
+        !self.is_stopped && self.error.is_none() && self.store_error.is_none() && !self.is_stalled
     }
 
     /// When a poll last succeeded, with or without messages.
@@ -30,5 +33,15 @@ impl Health {
     /// Why the latest poll failed, if it did.
     pub fn error(&self) -> Option<&TransportError> {
         self.error.as_ref()
+    }
+
+    /// What a server's store refuses, or keeps failing with.
+    pub fn store_error(&self) -> Option<&StoreError> {
+        self.store_error.as_ref()
+    }
+
+    /// Whether handlers have held every thread of a server's runtime for over a minute.
+    pub fn is_stalled(&self) -> bool {
+        self.is_stalled
     }
 }

@@ -15,7 +15,10 @@ mod contract;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod health;
+mod json;
 mod method;
+#[cfg(any(feature = "aws", feature = "s3"))]
+mod own_pool;
 mod pointers;
 mod rejection;
 mod scope;
@@ -32,7 +35,8 @@ pub use async_trait::async_trait;
 pub use aws::SqsTransport;
 pub use contract::{Contract, Methods, Offers};
 pub use health::Health;
-pub use method::{Metadata, Method, StreamingMethod, to_json};
+pub use json::to_json;
+pub use method::{Metadata, Method, StreamingMethod};
 pub use rejection::{Rejection, RejectionCode};
 pub use scope::Scope;
 pub use setup::SetupError;

@@ -36,6 +36,18 @@ pub trait Method: Serialize + DeserializeOwned + Send + 'static {
     /// The application's own failure, which reaches the caller with its type.
     type Error: Serialize + DeserializeOwned + Send + 'static;
 
+    /// Whether a repeat is harmless, or the handler uses the request's idempotency key itself.
+    ///
+    /// A server must otherwise keep a key's promise through its store, and rejects a key that it
+    /// cannot keep.
+    const IDEMPOTENT: bool = false;
+
+    /// The request's group, unless its call names one. A FIFO queue runs a group's requests one at a
+    /// time, in order. On a standard queue this names the tenant, for fair queueing.
+    fn group(&self) -> Option<String> {
+        None
+    }
+
     /// Whether the server should run the request again later instead of answering with `error`.
     ///
     /// A one-way request that fails runs again whatever this says, until it is dead-lettered,
@@ -54,21 +66,3 @@ pub trait StreamingMethod: Method {
 
 /// A caller's own headers. They travel as one message attribute, however many there are.
 pub type Metadata = BTreeMap<String, String>;
-
-/// Writes JSON that SQS accepts as a message body, for use with raw calls and handlers.
-///
-/// JSON allows U+FFFE and U+FFFF unescaped, but SQS does not.
-///
-/// # Errors
-/// When `value` cannot be written as JSON, such as a map whose keys are not strings.
-///
-/// ```
-/// assert_eq!(sqs_rpc_core::to_json("\u{ffff}").unwrap(), r#""\uffff""#);
-/// ```
-pub fn to_json<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<String> {
-    let json = serde_json::to_string(value)?;
-    if json.is_ascii() || !json.contains(['\u{fffe}', '\u{ffff}']) {
-        return Ok(json);
-    }
-    Ok(json.replace('\u{fffe}', r"\ufffe").replace('\u{ffff}', r"\uffff"))
-}

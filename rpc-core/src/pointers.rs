@@ -41,6 +41,10 @@ macro_rules! forward {
             fn receive_is_cancel_safe(&self) -> bool {
                 T::receive_is_cancel_safe(self)
             }
+
+            fn with_own_connections(&self) -> Option<Box<dyn Transport>> {
+                T::with_own_connections(self)
+            }
         }
     };
 }

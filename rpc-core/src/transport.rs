@@ -75,6 +75,14 @@ pub trait Transport: Send + Sync + 'static {
     fn receive_is_cancel_safe(&self) -> bool {
         false
     }
+
+    /// The same way to SQS over connections of its own, or `None` for a queue in this process.
+    ///
+    /// A server renews its leases through that, on a thread which no handler can block. A transport
+    /// that wraps another wraps what the other gives here.
+    fn with_own_connections(&self) -> Option<Box<dyn Transport>> {
+        None
+    }
 }
 
 /// A message to send.

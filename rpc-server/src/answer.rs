@@ -5,7 +5,25 @@ use std::any::Any;
 use sqs_rpc_core::internal::BoxError;
 use sqs_rpc_core::internal::envelope::{Reply, Status};
 use sqs_rpc_core::internal::telemetry::Ending;
+use sqs_rpc_core::store::StoreError;
 use sqs_rpc_core::{Method, Rejection, RejectionCode, to_json};
+
+/// What came of the layers and the handler: an answer, or what kept the handler from running.
+pub(crate) type Handled = Result<Answer, Obstacle>;
+
+/// Why a request cannot run now.
+#[derive(Clone, Debug)]
+pub(crate) enum Obstacle {
+    /// Another run has claimed the record with this key.
+    Claimed(String),
+    Store(StoreError),
+}
+
+impl From<StoreError> for Obstacle {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Answer {
@@ -38,6 +56,10 @@ impl Answer {
         Self { for_log: Some((problem, cause)), ..Self::failure(Status::Internal, explanation) }
     }
 
+    pub(crate) fn store_refused(error: &StoreError) -> Self {
+        Self::internal("the server's store refused what the request needs", error.to_string())
+    }
+
     pub(crate) fn panicked(problem: &'static str, panic: &(dyn Any + Send)) -> Self {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| panic.downcast_ref().copied()).unwrap_or_default();
@@ -64,7 +86,10 @@ impl Answer {
         };
         match json {
             Ok(json) => Self { retryable, ..Self::new(Reply::new(status, json)) },
-            Err(error) => Self::internal("the result has no JSON form", error.to_string()),
+            Err(error) => Self::internal(
+                "the result has no JSON form, as with NaN, infinity, or a map with compound keys",
+                error.to_string(),
+            ),
         }
     }
 

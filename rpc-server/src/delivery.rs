@@ -47,10 +47,10 @@ impl Delivery {
         Attribute::ResponseQueueUrl.get(&self.message)
     }
 
-    /// Whether a caller waits for it, and so could try again. A one-way request can have a reply
-    /// address too, but seldom a deadline as well.
+    /// Whether a caller waits for it, and so could try again. A one-way request that has a
+    /// reply address and a deadline too says that it would rather wait.
     pub(crate) fn is_call(&self) -> bool {
-        self.reply_address().is_some() && self.deadline().is_some()
+        self.reply_address().is_some() && self.deadline().is_some() && !self.accepts("wait")
     }
 
     /// Whether the caller can read this form of reply.

@@ -36,6 +36,7 @@
 //! |---|---|
 //! | Token checks and other middleware | [`ServerBuilder::layer`], [`from_fn`] |
 //! | A slow method that must not starve the others | [`Limits`] |
+//! | A handler that blocks its thread | [`ServerBuilder::route_blocking`] |
 //! | Stopping work that nobody waits for | [`ServerBuilder::cancellable`] |
 //! | Items before the result | [`ServerBuilder::route_stream`] |
 //! | Answering later, from any process | [`ServerBuilder::route_deferred`] |
@@ -69,6 +70,7 @@ mod monitor;
 mod outcome;
 mod pipeline;
 mod provision;
+mod pulse;
 mod records;
 mod replier;
 mod run;

@@ -34,6 +34,10 @@ pub(crate) struct MethodMeters {
 
 impl Meters {
     pub(crate) fn new<'a>(queue_url: &str, routes: impl Iterator<Item = &'a Arc<str>>) -> Self {
+        telemetry::describe_durations(&[
+            ("rpc.server.call.duration", "How long the layers and the handler took"),
+            ("sqs_rpc.server.queue.duration", "How long a request waited in its queue"),
+        ]);
         let queue = telemetry::queue_name(queue_url);
         let named = routes.filter(|name| !name.is_empty());
         Self {
@@ -53,6 +57,7 @@ impl Meters {
         let traceparent = delivery.attribute(Attribute::Traceparent);
         let span = tracing::info_span!(
             "rpc.serve",
+            otel.name = telemetry::span_name(&meters.name),
             otel.kind = "server",
             rpc.system.name = SYSTEM,
             rpc.method = &*meters.name,

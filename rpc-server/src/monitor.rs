@@ -5,27 +5,33 @@ use std::sync::{Arc, OnceLock};
 
 use metrics::Key;
 use sqs_rpc_core::Health;
-use sqs_rpc_core::internal::{HealthCell, Link, telemetry};
+use sqs_rpc_core::internal::{HealthCell, Link, StoreLink, telemetry};
+use tokio::time::Instant;
 
 use crate::outcome::Outcome;
+use crate::pulse::Pulse;
 
 /// A server's health and counters, from [`Server::monitor`](crate::Server::monitor).
 /// Cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Monitor {
     link: Arc<Link>,
+    store: Option<Arc<StoreLink>>,
     pub(crate) health: HealthCell,
+    pub(crate) pulse: Arc<Pulse>,
     counts: Arc<[AtomicU64; Outcome::COUNT]>,
 }
 
 impl Monitor {
-    pub(crate) fn new(link: Arc<Link>) -> Self {
-        Self { link, health: HealthCell::default(), counts: Arc::default() }
+    pub(crate) fn new(link: Arc<Link>, store: Option<Arc<StoreLink>>) -> Self {
+        let (health, pulse, counts) = Default::default();
+        Self { link, store, health, pulse, counts }
     }
 
-    /// How the polling of the request queue is going.
+    /// Whether the server can poll its queue, use its store and run handlers.
     pub fn health(&self) -> Health {
-        self.health.get()
+        let store_error = self.store.as_ref().and_then(|store| store.fault());
+        self.health.get_with(store_error, self.pulse.is_unhealthy(Instant::now()))
     }
 
     /// How many deliveries have ended with `outcome`.

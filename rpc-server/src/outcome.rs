@@ -19,11 +19,10 @@ pub enum Outcome {
     /// The handler's error is retryable and attempts remain. The request is released with back-off.
     Retrying,
     /// The reply was refused, or could not be sent for a minute. The request is released towards
-    /// the dead-letter queue, and this server does not run it again.
+    /// the dead-letter queue, and this server runs it again only if it is redriven.
     Undeliverable,
-    /// A one-way request failed, the reply address is not accepted, or the store lacks the request's
-    /// payload or job, so there is nobody to tell.
-    /// The request is released with back-off, towards the dead-letter queue.
+    /// A one-way request failed, the reply address is not accepted, or the store lacks or refuses
+    /// the request's payload or record, so there is nobody to tell. The request is released with back-off, towards the dead-letter queue.
     Unanswerable,
     /// The lease was lost or the server stopped. The request is released if it is still ours.
     Interrupted,
@@ -34,6 +33,8 @@ pub enum Outcome {
     Cancelled,
     /// The handler has taken a [`ReplyHandle`](crate::ReplyHandle). The request is deleted.
     Deferred,
+    /// It is a job that no server took within its `start_within`. It is deleted unrun.
+    Lost,
 }
 
 /// What is done with a request's message.
@@ -47,7 +48,7 @@ pub(crate) enum Disposal {
 }
 
 impl Outcome {
-    pub(crate) const COUNT: usize = Self::Deferred as usize + 1;
+    pub(crate) const COUNT: usize = Self::Lost as usize + 1;
 
     /// Whether the request must not run again if it comes back. A dead letter can be redriven.
     pub(crate) fn is_final(self) -> bool {
@@ -77,6 +78,7 @@ impl Outcome {
             Self::DeadLettered => "dead_lettered",
             Self::Cancelled => "cancelled",
             Self::Deferred => "deferred",
+            Self::Lost => "lost",
         }
     }
 }

@@ -3,14 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use sqs_rpc_core::{Method, TransportError, TransportErrorKind};
+use sqs_rpc_core::TransportErrorKind::QueueMissing;
+use sqs_rpc_core::store::StoreError;
+use sqs_rpc_core::{Method, TransportError};
 use tokio::time::Instant;
 
 use crate::admission::Admission;
 use crate::answer::Answer;
 use crate::delivery::Delivery;
 use crate::dispatch::ReplyHandle;
-use crate::settlement::Replies;
+use crate::settlement::{Replies, Unsent};
 
 /// Sends [deferred replies](crate::ServerBuilder::route_deferred), from
 /// [`build_replier`](crate::ServerBuilder::build_replier). Cheap to clone.
@@ -30,6 +32,12 @@ pub enum ReplyError {
     /// SQS refused the reply, or could not be reached for a minute.
     #[error("could not send the reply: {0}")]
     Sqs(TransportError),
+    /// The reply is large, and the store refused it or could not be reached for a minute.
+    #[error("the store failed: {0}")]
+    Store(StoreError),
+    /// The result has no JSON form or is too large, so the caller was sent this failure instead.
+    #[error("{0}")]
+    Unsendable(String),
 }
 
 impl Replier {
@@ -53,10 +61,20 @@ impl Replier {
         if !admission.accepts(address) {
             return Err(ReplyError::AddressRefused);
         }
-        let sent = replies.send(&request, address, Answer::typed::<M>(result).reply, None).await;
-        sent.map_err(|error| match error.kind() {
-            TransportErrorKind::QueueMissing => ReplyError::CallerGone,
-            _ => ReplyError::Sqs(error),
+        let send = async |reply| match replies.send(&request, address, reply, None).await {
+            Ok(()) => Ok(None),
+            Err(Unsent::Unfit(failure)) => Ok(Some(failure)),
+            Err(Unsent::Store(error)) => Err(ReplyError::Store(error)),
+            Err(Unsent::Sqs(error)) if error.kind() == QueueMissing => Err(ReplyError::CallerGone),
+            Err(Unsent::Sqs(error)) => Err(ReplyError::Sqs(error)),
+        };
+        let Answer { reply, for_log, .. } = Answer::typed::<M>(result);
+        if let Some(failure) = send(reply).await? {
+            send(failure.clone()).await?;
+            return Err(ReplyError::Unsendable(failure.explanation()));
+        }
+        for_log.map_or(Ok(()), |(problem, cause)| {
+            Err(ReplyError::Unsendable(format!("{problem}: {cause}")))
         })
     }
 }

@@ -6,9 +6,12 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqs_rpc_core::internal::{HealthCell, Link, Receipts};
+use futures_util::future::select;
+use sqs_rpc_core::internal::HealthCell;
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::intake::{Intake, Leases};
 use crate::monitor::Monitor;
@@ -16,13 +19,15 @@ use crate::pipeline::Pipeline;
 use crate::provision::RequestQueue;
 use crate::settings::Settings;
 
-/// How long shutdown waits for the last replies, and then again for the last deletes.
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long shutdown waits for the last replies, and then again for the last deletes. With the
+/// default grace period it then ends before 25 s, and Kubernetes kills at 30.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+/// The same for a short grace period, as far as that ends no later than a poll.
+const LONG_FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves one request queue. Any number of servers can share a queue.
 #[must_use = "a server does nothing until `run` is awaited"]
 pub struct Server {
-    link: Arc<Link>,
     queue: RequestQueue,
     settings: Settings,
     leases: Arc<Leases>,
@@ -39,14 +44,9 @@ pub struct ShutdownError;
 
 impl Server {
     pub(crate) fn new(queue: RequestQueue, settings: Settings, pipeline: Pipeline) -> Self {
-        let link = pipeline.link.clone();
-        let leases = Leases {
-            queue: queue.url.clone(),
-            visibility_timeout: settings.visibility_timeout,
-            receipts: Receipts::new(&link, &queue.url),
-            monitor: Monitor::new(link.clone()),
-        };
-        Self { link, queue, settings, leases: Arc::new(leases), pipeline: Arc::new(pipeline) }
+        let monitor = Monitor::new(pipeline.link.clone(), pipeline.store().cloned());
+        let leases = Leases::new(&pipeline.apart, queue.url.clone(), &settings, monitor);
+        Self { queue, settings, leases: Arc::new(leases), pipeline: Arc::new(pipeline) }
     }
 
     /// The URL of the request queue.
@@ -64,6 +64,8 @@ impl Server {
     /// It then starts no new poll or handler, tells the running handlers, gives them the grace
     /// period, and flushes replies and deletes. Open polls are waited out, which on SQS takes up to
     /// the [`poll_wait`](crate::ServerBuilder::poll_wait), and what they bring is released to other servers.
+    /// It ends within four seconds of the longer of the two, or of the last
+    /// [blocking handler](crate::ServerBuilder::route_blocking), even if SQS is down.
     ///
     /// # Errors
     /// When SQS could not be told of the last requests' ends.
@@ -88,7 +90,9 @@ impl Server {
         cutoff: impl Future,
     ) -> Result<(), ShutdownError> {
         let budget = &self.pipeline.settlement.replies.budget;
-        let mut intake = Intake::new(&self.link, &self.queue, &self.settings, &self.leases, budget);
+        let _upkeep = self.start_upkeep();
+        let mut intake =
+            Intake::new(&self.pipeline.link, &self.queue, &self.settings, &self.leases, budget);
         let mut requests = JoinSet::new();
         let mut shutdown = pin!(shutdown);
         let running = Running::start(&self.leases.monitor.health);
@@ -103,15 +107,47 @@ impl Server {
             requests.extend(arrivals.map(|it| Box::pin(self.pipeline.clone().serve(it))));
         }
         drop(running);
+        self.shut_down(requests, intake, cutoff).await
+    }
 
-        let receipts = &self.leases.receipts;
-        let given_up_before = receipts.given_up();
-        self.pipeline.surroundings.stopping.cancel();
-        let (replied, ()) = tokio::join!(biased; self.finish(requests), intake.wind_down(cutoff));
-        let (flushed, ()) =
-            tokio::join!(biased; timeout(FLUSH_TIMEOUT, receipts.flush()), self.close_control());
-        if let Some(store) = self.pipeline.store() {
-            store.flush().await;
+    /// The tasks that look after leases, the runtime and the store, until they are dropped.
+    fn start_upkeep(&self) -> Vec<AbortOnDropHandle<()>> {
+        let (apart, surroundings) = (&self.pipeline.apart, self.pipeline.surroundings.clone());
+        let mut tasks = vec![apart.spawn(self.leases.clone().keep())];
+        if apart.is_apart() {
+            let (pulse, handlers) = (self.leases.monitor.pulse.clone(), Handle::current());
+            tasks.push(apart.spawn(async move { pulse.watch(handlers).await }));
+        }
+        tasks.push(tokio::spawn(async move {
+            if let Some(records) = &surroundings.records {
+                records.watch().await;
+            }
+        }));
+        tasks.into_iter().map(AbortOnDropHandle::new).collect()
+    }
+
+    async fn shut_down(
+        &self,
+        requests: JoinSet<()>,
+        intake: Intake<'_>,
+        cutoff: impl Future,
+    ) -> Result<(), ShutdownError> {
+        let (pipeline, receipts) = (&self.pipeline, &self.leases.receipts);
+        let (given_up_before, polls_end) =
+            (receipts.given_up(), Instant::now() + self.settings.poll_wait);
+        let flush_by = |later: Duration| {
+            let now = Instant::now();
+            (polls_end + later).clamp(now + FLUSH_TIMEOUT, now + LONG_FLUSH_TIMEOUT)
+        };
+        pipeline.surroundings.stopping.cancel();
+        let cutoff = select(Box::pin(cutoff), Box::pin(sleep_until(polls_end + FLUSH_TIMEOUT)));
+        let finish = self.finish(requests, || flush_by(FLUSH_TIMEOUT));
+        let (replied, ()) = tokio::join!(biased; finish, intake.wind_down(cutoff));
+
+        let end = flush_by(2 * FLUSH_TIMEOUT);
+        let (flushed, _) = tokio::join!(biased; timeout_at(end, receipts.flush()), timeout_at(end, self.close_control()));
+        if let Some(store) = pipeline.store() {
+            let _left_to_lapse = timeout_at(end, store.flush()).await;
         }
         let clean = replied && flushed.is_ok() && receipts.given_up() == given_up_before;
         if clean { Ok(()) } else { Err(ShutdownError) }
@@ -124,12 +160,16 @@ impl Server {
     }
 
     /// Lets running requests end, and says whether every reply was dealt with.
-    async fn finish(&self, mut requests: JoinSet<()>) -> bool {
+    async fn finish(&self, mut requests: JoinSet<()>, reply_by: impl Fn() -> Instant) -> bool {
         if timeout(self.settings.grace_period, join_all(&mut requests)).await.is_ok() {
             return true;
         }
         self.pipeline.grace_over.cancel();
-        let replied = timeout(FLUSH_TIMEOUT, join_all(&mut requests)).await.is_ok();
+        // The process could not end before them either, and until then their leases must be kept.
+        let threads = &self.pipeline.surroundings.threads;
+        threads.close();
+        threads.wait().await;
+        let replied = timeout_at(reply_by(), join_all(&mut requests)).await.is_ok();
         requests.shutdown().await;
         replied
     }

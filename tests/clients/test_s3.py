@@ -79,6 +79,7 @@ def test_the_extended_client_calls_with_a_large_body_and_reads_a_large_reply(
     s3.create_bucket(Bucket=attribute)
     env = {"AWS_ENDPOINT_URL_S3": s3_endpoint}
     echo = [BUILT / "sqs-rpc", "echo", "demo", "--poll-wait=1s", f"--store=s3://{attribute}"]
+    echo.append("--accept-foreign-payloads")
     with broker.spawn(echo, env=env, stdout=subprocess.PIPE) as server:
         assert read_line(server) == "serving demo"
         caller = [install.venv("suite"), "-c", EXTENDED_CALLER, attribute, attribute]

@@ -292,6 +292,11 @@ impl Transport for Faulty {
     fn receive_is_cancel_safe(&self) -> bool {
         self.inner.receive_is_cancel_safe()
     }
+
+    fn with_own_connections(&self) -> Option<Box<dyn Transport>> {
+        let inner = self.inner.with_own_connections()?.into();
+        Some(Box::new(Self { inner, state: self.state.clone() }))
+    }
 }
 
 impl fmt::Debug for Faulty {

@@ -1,6 +1,7 @@
 //! A store in memory that can be slow and fail.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -15,6 +16,8 @@ pub struct FaultyStore {
     /// The same objects, without faults.
     pub objects: MemoryStore,
     faults: Arc<Mutex<Option<Faults>>>,
+    denies_writes: Arc<AtomicBool>,
+    operations: Arc<AtomicUsize>,
 }
 
 #[derive(Debug)]
@@ -36,15 +39,26 @@ impl FaultyStore {
         self.set_faults(0, 1.0, Duration::ZERO);
     }
 
+    /// Refuses every write, as for want of a right.
+    pub fn deny_writes(&self) {
+        self.denies_writes.store(true, Relaxed);
+    }
+
+    /// How many operations were asked for since the last call.
+    pub fn take_count(&self) -> usize {
+        self.operations.swap(0, Relaxed)
+    }
+
     /// Ends the faults.
     pub fn mend(&self) {
+        self.denies_writes.store(false, Relaxed);
         *self.faults.lock() = None;
     }
 
     /// Another way to the same objects, with faults of its own.
     #[must_use]
     pub fn apart(&self) -> Self {
-        Self { objects: self.objects.clone(), faults: Arc::default() }
+        Self { objects: self.objects.clone(), ..Self::default() }
     }
 
     /// The keys of all objects.
@@ -64,6 +78,7 @@ impl FaultyStore {
         &self,
         operation: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
+        self.operations.fetch_add(1, Relaxed);
         self.one_way().await?;
         let result = operation.await;
         self.one_way().await.and(result)
@@ -86,7 +101,13 @@ impl Store for FaultyStore {
         bytes: Arc<[u8]>,
         condition: Condition,
     ) -> Result<bool, StoreError> {
-        self.pass(self.objects.put(key, bytes, condition)).await
+        let put = async {
+            if self.denies_writes.load(Relaxed) {
+                return Err(StoreError::refused("AccessDenied: no right to write"));
+            }
+            self.objects.put(key, bytes, condition).await
+        };
+        self.pass(put).await
     }
 
     async fn delete(&self, key: &str, version: Option<&Version>) -> Result<(), StoreError> {

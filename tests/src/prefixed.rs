@@ -1,6 +1,7 @@
 //! A transport that keeps a test's queues apart from all others at an endpoint.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -11,9 +12,9 @@ use sqs_rpc_server::{
 };
 
 /// Puts a prefix before each queue's name on the way out, and takes it off on the way back.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Prefixed {
-    inner: SqsTransport,
+    inner: Arc<dyn Transport>,
     prefix: String,
     created: Arc<Mutex<BTreeSet<String>>>,
 }
@@ -21,7 +22,7 @@ pub struct Prefixed {
 impl Prefixed {
     /// Wraps `inner`.
     pub fn new(inner: SqsTransport, prefix: String) -> Self {
-        Self { inner, prefix, created: Arc::default() }
+        Self { inner: Arc::new(inner), prefix, created: Arc::default() }
     }
 
     /// The real names of the queues that it was asked to create. A listing on AWS can lag.
@@ -109,5 +110,16 @@ impl Transport for Prefixed {
 
     fn receive_is_cancel_safe(&self) -> bool {
         self.inner.receive_is_cancel_safe()
+    }
+
+    fn with_own_connections(&self) -> Option<Box<dyn Transport>> {
+        let inner = self.inner.with_own_connections()?.into();
+        Some(Box::new(Self { inner, ..self.clone() }))
+    }
+}
+
+impl fmt::Debug for Prefixed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Prefixed").field(&self.prefix).finish()
     }
 }

@@ -65,7 +65,10 @@ async fn headers_key_and_group_reach_the_handler_of_a_call_and_of_a_send() {
         tell.send(context).unwrap();
         async { Ok(body) }
     };
-    let server = Server::builder(setup.broker.transport(), "demo").create_queue().fallback(note);
+    let server = Server::builder(setup.broker.transport(), "demo")
+        .create_queue()
+        .fallback(note)
+        .idempotent_fallback();
     tokio::spawn(server.build().await.unwrap().run(std::future::pending::<()>()));
 
     let flags =
@@ -94,7 +97,7 @@ async fn echo_describes_itself_and_retry_gets_past_a_server_that_lacks_it() {
     let description: Value = setup.run(&["describe", "demo"]).await.stdout.parse().unwrap();
     assert_eq!(
         description,
-        json!({"methods": [{"name": "echo"}, {"name": "fail"}, {"name": "sleep"}]})
+        json!({"methods": [{"name": "echo"}, {"name": "fail"}, {"name": "sleep"}, {"name": "spin"}]})
     );
 
     let old =

@@ -11,18 +11,19 @@ use tokio::time::timeout;
 use crate::setup::{PATIENCE, Setup, finish, until};
 
 /// Starts a stream, and waits for its first item.
-async fn stream(setup: &Setup, json: &str) -> (Child, Lines<BufReader<ChildStdout>>) {
-    let mut call = setup.spawn(&["call", "demo", "count", json, "--stream"]);
+async fn stream(setup: &Setup, args: &[&str]) -> (Child, Lines<BufReader<ChildStdout>>) {
+    let mut call = setup.spawn(&[&["call", "demo", "count", "--stream"], args].concat());
     let mut lines = BufReader::new(call.stdout.take().unwrap()).lines();
     assert_eq!(timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap().unwrap(), "1");
     (call, lines)
 }
 
 #[tokio::test]
-async fn a_stream_is_printed_an_item_a_line_and_restarts_when_its_server_is_killed() {
+async fn a_stream_is_printed_an_item_a_line_and_restarts_only_if_asked_to() {
     let setup = Setup::new().await;
     let mut first = setup.echo_with(&["--control"]).await;
-    let (call, mut lines) = stream(&setup, r#"{"to":3,"every_ms":1000}"#).await;
+    let (strict, _lines) = stream(&setup, &[r#"{"to":9,"every_ms":1000}"#]).await;
+    let (call, mut lines) = stream(&setup, &[r#"{"to":3,"every_ms":1000}"#, "--restartable"]).await;
     first.kill().await.unwrap();
     let _second = setup.echo_with(&["--control"]).await;
     let (finished, mut rest) = (finish(call).await, String::new());
@@ -34,7 +35,7 @@ async fn a_stream_is_printed_an_item_a_line_and_restarts_when_its_server_is_kill
         "{rest} {}",
         finished.stderr
     );
-    assert_eq!(finished.code, Some(0));
+    assert_eq!((finished.code, finish(strict).await.code), (Some(0), Some(3)));
 }
 
 #[cfg(unix)]
@@ -42,7 +43,7 @@ async fn a_stream_is_printed_an_item_a_line_and_restarts_when_its_server_is_kill
 async fn ctrl_c_cancels_a_stream_even_if_nobody_reads_its_output() {
     let setup = Setup::new().await;
     let _echo = setup.echo_with(&["--control"]).await;
-    let (call, _lines) = stream(&setup, r#"{"to":9999999}"#).await;
+    let (call, _lines) = stream(&setup, &[r#"{"to":9999999}"#]).await;
     // Until the pipe is full, and so the stream stands still.
     let mut requests = 0;
     while std::mem::replace(&mut requests, setup.broker.request_count()) + 3 < requests {
@@ -126,4 +127,25 @@ async fn a_job_is_followed_by_other_processes_than_its_starter() {
         setup.run(&["sweep", &store]).await.stderr,
         "deleted 0, kept 1\ndeleted 0 from the store"
     );
+}
+
+#[tokio::test]
+async fn keys_owners_and_groups_are_kept_or_refused() {
+    let (setup, folder) = (Setup::new().await, tempfile::tempdir().unwrap());
+    let _echo = setup.echo_with(&[]).await;
+    assert_eq!(setup.run(&["call", "demo", "spin", r#"{"ms":1}"#]).await.stdout, r#"{"ms":1}"#);
+    let keyed = setup.run(&["call", "demo", "echo", "--idempotency-key=k"]).await;
+    assert!(keyed.code == Some(3) && keyed.stderr.contains("store"), "{}", keyed.stderr);
+    let ungrouped = setup.run(&["send", "demo.fifo", "echo"]).await;
+    assert!(ungrouped.code == Some(2) && ungrouped.stderr.contains("--unordered"));
+
+    let store = format!("--store={}", folder.path().display());
+    let start = async |owner| {
+        setup
+            .run(&["job", "start", "demo", "echo", "--idempotency-key=k", owner, &store])
+            .await
+            .stdout
+    };
+    let id = start("--owner=a").await;
+    assert!(id == start("--owner=a").await && id != start("--owner=b").await);
 }

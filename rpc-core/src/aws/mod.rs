@@ -25,6 +25,7 @@ use aws_sdk_sqs::types::{
 use self::clock::QueueClock;
 use self::errors::{by_position, classify, unbuildable};
 use self::hooks::Hooks;
+use crate::own_pool;
 use crate::{
     BatchResult, OutgoingMessage, Properties, QueuePage, ReceiveOptions, ReceivedMessage,
     Transport, TransportError, TransportErrorKind,
@@ -171,6 +172,12 @@ impl Transport for SqsTransport {
 
     fn now(&self) -> Option<SystemTime> {
         self.clock.now()
+    }
+
+    fn with_own_connections(&self) -> Option<Box<dyn Transport>> {
+        let timeouts = TimeoutConfig::builder().read_timeout(own_pool::READ_TIMEOUT).build();
+        let config = self.client.config().to_builder().timeout_config(timeouts).build();
+        Some(Box::new(Self { client: Client::from_conf(config), clock: self.clock.clone() }))
     }
 }
 

@@ -7,6 +7,24 @@ use crate::TransportError;
 use crate::TransportErrorKind::Refused;
 use crate::internal::may_be_missing;
 
+/// Each partition's two domains, as the SDK's endpoint rules have them.
+const DOMAINS: [&str; 14] = [
+    ".amazonaws.com",
+    ".api.aws",
+    ".amazonaws.com.cn",
+    ".api.amazonwebservices.com.cn",
+    ".amazonaws.eu",
+    ".api.amazonwebservices.eu",
+    ".c2s.ic.gov",
+    ".api.aws.ic.gov",
+    ".sc2s.sgov.gov",
+    ".api.aws.scloud",
+    ".cloud.adc-e.uk",
+    ".api.cloud-aws.adc-e.uk",
+    ".csp.hci.ic.gov",
+    ".api.aws.hci.ic.gov",
+];
+
 tokio::task_local! {
     /// The region of the queue that this task's request is for, if it is not the client's.
     static OTHER_REGION: String;
@@ -43,8 +61,7 @@ pub(super) fn check_endpoint(endpoint: &str) -> Result<(), WrongRegion> {
 /// The region that a URL's host names, if that is one of SQS's.
 pub(super) fn of(url: &str) -> Option<&str> {
     let host = url.split_once("://")?.1.split(['/', ':']).next()?;
-    let domains = [".amazonaws.com", ".amazonaws.com.cn", ".api.aws"];
-    let rest = domains.into_iter().find_map(|domain| host.strip_suffix(domain))?;
+    let rest = DOMAINS.into_iter().find_map(|domain| host.strip_suffix(domain))?;
     let mut labels = rest.strip_suffix(".vpce").unwrap_or(rest).rsplit('.');
     match (labels.next()?, labels.next()) {
         ("queue", region) => region.or(Some("us-east-1")),
@@ -64,6 +81,9 @@ mod tests {
             ("sqs.cn-north-1.amazonaws.com.cn:443", Some("cn-north-1")),
             ("sqs-fips.us-east-2.amazonaws.com", Some("us-east-2")),
             ("sqs.eu-west-1.api.aws", Some("eu-west-1")),
+            ("sqs.eusc-de-east-1.amazonaws.eu", Some("eusc-de-east-1")),
+            ("sqs.eusc-de-east-1.api.amazonwebservices.eu", Some("eusc-de-east-1")),
+            ("sqs.cn-north-1.api.amazonwebservices.com.cn", Some("cn-north-1")),
             ("vpce-1-a.sqs.eu-west-1.vpce.amazonaws.com", Some("eu-west-1")),
             ("eu-west-1.queue.amazonaws.com", Some("eu-west-1")),
             ("queue.amazonaws.com", Some("us-east-1")),

@@ -53,10 +53,12 @@ pub enum Attribute {
     PayloadSize,
     /// The older name of that, which is only read.
     LegacyPayloadSize,
+    /// A JSON object for all else, since a message has room for only ten attributes.
+    Options,
 }
 
 impl Attribute {
-    const NAMES: [&str; 16] = [
+    const NAMES: [&str; 17] = [
         "Method",
         "CorrelationId",
         "ResponseQueueUrl",
@@ -73,6 +75,7 @@ impl Attribute {
         "Sequence",
         "ExtendedPayloadSize",
         "SQSLargePayloadSize",
+        "Options",
     ];
 
     /// The name on the wire.
@@ -139,7 +142,7 @@ pub fn timeout(message: &ReceivedMessage) -> Result<Option<Duration>, String> {
 }
 
 /// As a map, so many take about a megabyte.
-const MAX_METADATA_ENTRIES: usize = 10_000;
+pub const MAX_METADATA_ENTRIES: usize = 10_000;
 
 /// Reads `Metadata`.
 pub fn metadata(message: &ReceivedMessage) -> Result<Metadata, String> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::store::StoreError;
 use crate::{Health, TransportError};
 
 /// A shared [`Health`], which starts as stopped.
@@ -21,6 +22,11 @@ impl HealthCell {
     /// The health as it is now.
     pub fn get(&self) -> Health {
         self.0.lock().clone()
+    }
+
+    /// The same for a server, which knows more.
+    pub fn get_with(&self, store_error: Option<StoreError>, is_stalled: bool) -> Health {
+        Health { store_error, is_stalled, ..self.get() }
     }
 
     /// Says whether new work is being taken.

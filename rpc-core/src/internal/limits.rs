@@ -8,6 +8,8 @@ use crate::{OutgoingMessage, ReceivedMessage};
 pub const MAX_BATCH_ENTRIES: usize = 10;
 /// Bytes in one message, and in all messages of a batch.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
+/// No queue's `MaximumMessageSize` can be less.
+pub const ALWAYS_FITS_BYTES: usize = 1024;
 /// The longest long poll.
 pub const MAX_POLL_WAIT: Duration = Duration::from_secs(20);
 /// How long one delivery can stay invisible in all.

@@ -5,14 +5,16 @@ use std::panic::AssertUnwindSafe;
 use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
-use super::limits::message_size;
+use super::limits::{ALWAYS_FITS_BYTES, message_size};
+use super::thread::Thread;
 use super::{Entropy, QueuePath, backoff, require, stopwatch};
 use crate::TransportErrorKind::{MissingOrDenied, QueueMissing, Refused, Unavailable, Uncertain};
 use crate::{
@@ -48,6 +50,13 @@ pub fn queue_may_be_missing(error: &SetupError) -> bool {
     }
 }
 
+/// Whether a message of `size` bytes may have been refused for its queue's `MaximumMessageSize`,
+/// which has no code of its own.
+pub fn may_be_too_large(error: &TransportError, size: usize) -> bool {
+    let says_so = |code: &str| code == "InvalidParameterValue" || code.ends_with("RequestTooLong");
+    size > ALWAYS_FITS_BYTES && error.code().is_some_and(says_so)
+}
+
 /// A result for each of a batch's entries, even if it failed as a whole or the transport gave too few.
 pub fn each_result(batch: BatchResult, entries: usize) -> Vec<Result<(), TransportError>> {
     let mut results = batch.unwrap_or_else(|error| vec![Err(error); entries]);
@@ -59,6 +68,13 @@ pub fn each_result(batch: BatchResult, entries: usize) -> Vec<Result<(), Transpo
 /// One client's or server's way to SQS: each request is counted, and ends in bounded time.
 pub struct Link {
     transport: Box<dyn Transport>,
+    /// Some if its requests are made off the caller's runtime.
+    thread: Option<Thread>,
+    shared: Arc<Shared>,
+}
+
+/// What a link has in common with the one that is [apart](Link::apart) from it.
+struct Shared {
     entropy: Entropy,
     requests: AtomicU64,
     round_trip: Mutex<Duration>,
@@ -67,12 +83,44 @@ pub struct Link {
 impl Link {
     /// Wraps `transport`. A `seed` makes ids and jitter repeatable.
     pub fn new(transport: Box<dyn Transport>, seed: Option<u64>) -> Arc<Self> {
-        Arc::new(Self {
-            transport,
-            entropy: Entropy::new(seed),
-            requests: AtomicU64::new(0),
-            round_trip: Mutex::default(),
-        })
+        let (requests, round_trip) = Default::default();
+        let shared = Arc::new(Shared { entropy: Entropy::new(seed), requests, round_trip });
+        Arc::new(Self { transport, thread: None, shared })
+    }
+
+    /// A link with a thread and connections of its own. A task is not enough: one blocked worker can
+    /// leave a whole runtime's timers and sockets unattended.
+    ///
+    /// In process this is the same link, since fake time and seeds need one runtime.
+    pub async fn apart(self: &Arc<Self>) -> Result<Arc<Self>, SetupError> {
+        let Some(transport) = self.transport.with_own_connections() else {
+            return Ok(self.clone());
+        };
+        let thread = Thread::start().await.map_err(|error| {
+            SetupError::Invalid(format!("could not start the thread that renews leases: {error}"))
+        })?;
+        Ok(Arc::new(Self { transport, thread: Some(thread), shared: self.shared.clone() }))
+    }
+
+    /// Whether it has a thread of its own.
+    pub fn is_apart(&self) -> bool {
+        self.thread.is_some()
+    }
+
+    /// Runs `task` where this link's requests belong.
+    pub fn spawn<F: Future<Output: Send> + Send + 'static>(
+        &self,
+        task: F,
+    ) -> JoinHandle<F::Output> {
+        match &self.thread {
+            Some(thread) => thread.runtime.spawn(task),
+            None => tokio::spawn(task),
+        }
+    }
+
+    /// The time on the queue's clock. The host's stands in until SQS has told it.
+    pub fn now(&self) -> SystemTime {
+        self.transport.now().unwrap_or_else(SystemTime::now)
     }
 
     /// The bare transport. Its requests belong inside [`attempt`](Self::attempt) or
@@ -83,22 +131,22 @@ impl Link {
 
     /// The source of ids and jitter.
     pub fn entropy(&self) -> &Entropy {
-        &self.entropy
+        &self.shared.entropy
     }
 
     /// How many SQS requests were started.
     pub fn requests(&self) -> u64 {
-        self.requests.load(Ordering::Relaxed)
+        self.shared.requests.load(Ordering::Relaxed)
     }
 
     /// How long requests other than polls have lately taken; zero before the first.
     pub(super) fn round_trip(&self) -> Duration {
-        *self.round_trip.lock()
+        *self.shared.round_trip.lock()
     }
 
     /// How long to pause after this many failures in a row.
     pub fn pause_after(&self, failures: u32) -> Duration {
-        self.entropy.jitter(backoff(FIRST_PAUSE, LONGEST_PAUSE, failures))
+        self.shared.entropy.jitter(backoff(FIRST_PAUSE, LONGEST_PAUSE, failures))
     }
 
     /// Makes one request.
@@ -107,7 +155,7 @@ impl Link {
         request: impl Future<Output = Result<T, TransportError>>,
     ) -> Result<T, TransportError> {
         let (value, took) = self.attempt_within(ATTEMPT_TIMEOUT, request).await?;
-        let mut mean = self.round_trip.lock();
+        let mut mean = self.shared.round_trip.lock();
         *mean = if mean.is_zero() { took } else { (*mean * 3 + took) / 4 };
         Ok(value)
     }
@@ -117,7 +165,7 @@ impl Link {
         limit: Duration,
         request: impl Future<Output = Result<T, TransportError>>,
     ) -> Result<(T, Duration), TransportError> {
-        self.requests.fetch_add(1, Ordering::Relaxed);
+        self.shared.requests.fetch_add(1, Ordering::Relaxed);
         metrics::counter!("sqs_rpc_sqs_requests_total").increment(1);
         // A panic in a user's transport must not take the entries of a batch with it, unanswered.
         match stopwatch::within(limit, AssertUnwindSafe(request).catch_unwind()).await {
@@ -234,6 +282,6 @@ impl Link {
 
 impl fmt::Debug for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Link").field("requests", &self.requests).finish_non_exhaustive()
+        f.debug_struct("Link").field("requests", &self.shared.requests).finish_non_exhaustive()
     }
 }

@@ -8,14 +8,15 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::envelope::Attribute;
+use super::is_uuid;
+use super::record::{RECORDS, hash};
 use super::store_link::StoreLink;
-use crate::store::{Condition, StoreError, is_key};
+use super::telemetry::queue_name;
+use crate::store::{Condition, Object, StoreError, is_key};
 use crate::{OutgoingMessage, to_json};
 
 /// How the keys of our own payloads start.
 pub const PAYLOADS: &str = "payloads/";
-/// How the keys of records start. No pointer may name one.
-pub const RECORDS: &str = "records/";
 const CLASS: &str = "software.amazon.payloadoffloading.PayloadS3Pointer";
 
 #[derive(Serialize, Deserialize)]
@@ -47,13 +48,16 @@ pub enum PayloadError {
 pub struct Payload {
     store: Arc<StoreLink>,
     key: String,
+    /// Whether its key shows that it was written for the queue that its message came from.
+    is_own: bool,
     is_kept: bool,
 }
 
 impl Payload {
-    /// Moves the body of `message` to the store, and puts a pointer in its place.
+    /// Moves the body of `message`, which is for `queue`, to the store, and puts a pointer in its place.
     pub async fn write(
         store: &Arc<StoreLink>,
+        queue: &str,
         message: &mut OutgoingMessage,
         give_up_at: Instant,
     ) -> Result<Self, PayloadError> {
@@ -61,13 +65,12 @@ impl Payload {
         if size > store.max_payload_bytes {
             return Err(PayloadError::TooLarge(store.max_payload_bytes));
         }
-        let key = format!("{PAYLOADS}{}", store.link.entropy().id());
+        let key = format!("{}{}", folder_of(queue), store.link().entropy().id());
         // Made first, since a write that fails may have taken effect.
-        let payload = Self { store: store.clone(), key: key.clone(), is_kept: false };
-        let put = || store.attempt(size, store.store.put(&key, bytes.clone(), Condition::Always));
-        store.persist(give_up_at, put).await?;
+        let payload = Self { store: store.clone(), key: key.clone(), is_own: true, is_kept: false };
+        store.persist(give_up_at, || store.put(&key, bytes.clone(), Condition::Always)).await?;
 
-        let (bucket, prefix) = store.store.location();
+        let (bucket, prefix) = store.location();
         let pointer =
             Pointer { s3_bucket_name: bucket.to_owned(), s3_key: format!("{prefix}{key}") };
         message.body = to_json(&(CLASS, pointer)).expect("strings are JSON").into();
@@ -75,18 +78,50 @@ impl Payload {
         Ok(payload)
     }
 
-    /// The payload that `pointer` names, if that lies in our own store and outside its records.
-    pub fn at(store: &Arc<StoreLink>, pointer: &str) -> Result<Self, PayloadError> {
-        let key = key_in(pointer, store.store.location())?;
-        Ok(Self { store: store.clone(), key, is_kept: false })
+    /// The payload that `pointer` names, if a message of `queue` may name it. It starts as kept.
+    pub fn at(store: &Arc<StoreLink>, queue: &str, pointer: &str) -> Result<Self, PayloadError> {
+        let key = key_in(pointer, store.location())?;
+        let is_in = |folder: &str| key.strip_prefix(folder).is_some_and(is_uuid);
+        // A sender that has only the queue's name does not know its account.
+        let is_own = is_in(&folder_of(queue)) || is_in(&folder_of(queue_name(queue)));
+        // Release 0.1 wrote the payloads of all queues straight into the one folder.
+        if !is_own && !is_in(PAYLOADS) {
+            if key.to_ascii_lowercase().starts_with(PAYLOADS) {
+                return Err(PayloadError::Refused("was not written for this queue"));
+            } else if !store.accepts_foreign_payloads {
+                return Err(PayloadError::Refused(
+                    "was not written by sqs-rpc; for AWS's extended clients, set accept_foreign_payloads",
+                ));
+            }
+        }
+        Ok(Self { store: store.clone(), key, is_own, is_kept: true })
     }
 
-    /// Reads it. The size that its message states is not trusted.
-    pub async fn read(&self, give_up_at: Instant) -> Result<Arc<str>, PayloadError> {
-        let (store, key) = (&self.store, &self.key);
-        let most = store.max_payload_bytes;
-        let get = || store.attempt(most, store.store.get(key, most.saturating_add(1)));
-        let bytes = store.persist(give_up_at, get).await?.ok_or(PayloadError::Missing)?.bytes;
+    /// Whether it surely belongs to its message, and so may go with that even if nobody has used it.
+    pub fn is_own(&self) -> bool {
+        self.is_own
+    }
+
+    /// Reads it, in one try. The size that its message states is not trusted.
+    pub async fn read(&self) -> Result<Arc<str>, PayloadError> {
+        self.text_of(self.get().await?)
+    }
+
+    /// Reads it for its only reader, and deletes it.
+    pub async fn take(mut self, give_up_at: Instant) -> Result<Arc<str>, PayloadError> {
+        self.is_kept = !self.is_own;
+        let text = self.text_of(self.store.persist(give_up_at, || self.get()).await?)?;
+        self.delete();
+        Ok(text)
+    }
+
+    async fn get(&self) -> Result<Option<Object>, StoreError> {
+        self.store.get(&self.key, self.store.max_payload_bytes.saturating_add(1)).await
+    }
+
+    fn text_of(&self, object: Option<Object>) -> Result<Arc<str>, PayloadError> {
+        let (bytes, most) =
+            (object.ok_or(PayloadError::Missing)?.bytes, self.store.max_payload_bytes);
         if bytes.len() > most {
             return Err(PayloadError::TooLarge(most));
         }
@@ -109,10 +144,17 @@ impl Drop for Payload {
         let key = std::mem::take(&mut self.key);
         if !self.is_kept {
             self.store.clean_up(|store, give_up_at| async move {
-                store.persist(give_up_at, || store.attempt(0, store.store.delete(&key, None))).await
+                store.persist(give_up_at, || store.delete(&key, None)).await
             });
         }
     }
+}
+
+/// Where the payloads of a queue lie. Its URL's host plays no part, as that differs between peers.
+fn folder_of(queue: &str) -> String {
+    let mut parts = queue.rsplit('/');
+    let (name, account) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    format!("{PAYLOADS}{}/", hash(&[account, name]))
 }
 
 /// The key that `pointer` names in the store at this bucket and prefix.

@@ -1,7 +1,10 @@
 //! The stored record of an idempotency key or a job: who has claimed it, or how it ended.
 //!
-//! Format 1 is a line of JSON, and then the body of the result. Times are milliseconds on the queue's
+//! A record is a line of JSON, and then the body of the result. Times are milliseconds on the queue's
 //! clock. A field may be added only with a default; anything else needs a new format.
+//!
+//! A key's record is format 1, since a server that met another would wait on it for ever. A new
+//! job's is format 2, so that a reader which would not check its secret cannot open it.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -9,13 +12,15 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::QueuePath;
 use super::envelope::{Reply, Status};
-use super::payload::{PayloadError, RECORDS};
+use super::store_faults::Access;
 use super::store_link::StoreLink;
-use crate::store::{Condition, Object, StoreError, Version};
+use super::{QueuePath, is_uuid};
+use crate::Metadata;
+use crate::store::{Condition, StoreError, Version};
 
-const FORMAT: u32 = 1;
+/// How the keys of records start. No pointer may name one.
+pub const RECORDS: &str = "records/";
 /// The largest item that a job keeps as its progress.
 pub const MAX_PROGRESS_BYTES: usize = 16 * 1024;
 /// Room for the first line, in which progress is escaped.
@@ -44,8 +49,27 @@ pub struct Record {
     /// The JSON of a job's last item.
     pub progress: Option<String>,
     status: Option<String>,
+    /// The hash of the request's headers, if nothing else says whose request it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<String>,
+    /// What format 2 adds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
     #[serde(skip)]
     body: Arc<str>,
+}
+
+/// What a job's record has beside a key's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Job {
+    /// The name of its method.
+    pub method: Arc<str>,
+    /// The random part of its id.
+    pub secret: Arc<str>,
+    /// Whether a handler may ever have begun.
+    pub has_begun: bool,
+    /// Whether a second start has been given its id.
+    pub is_shared: bool,
 }
 
 /// How far a record has come. Only `Open` ever changes.
@@ -85,16 +109,45 @@ pub fn key(kind: &str, queue: &str, names: &[&str]) -> String {
     format!("{RECORDS}{kind}/{}", hash(&[&[account.unwrap_or_default(), name], names].concat()))
 }
 
+/// The hash of a request's headers.
+pub fn hash_metadata(metadata: &Metadata) -> String {
+    hash(&Vec::from_iter(metadata.iter().flat_map(|(name, value)| [&**name, &**value])))
+}
+
 /// The key of a job's record.
 pub fn job_key(queue: &str, id: &str) -> String {
-    key("jobs", queue, &[id])
+    key("jobs", queue, &[split_job_id(id).0])
+}
+
+/// A job's id is the place of its record, a dot, and its secret. In format 1 it is only the place.
+fn split_job_id(id: &str) -> (&str, Option<&str>) {
+    match id.rsplit_once('.') {
+        Some((place, secret)) if is_uuid(secret) => (place, Some(secret)),
+        _ => (id, None),
+    }
 }
 
 impl Record {
     /// One that is free from `now`.
-    pub fn new(fingerprint: String, now: u64, patience: Duration, retention: Duration) -> Self {
-        let (patience, retention) = (millis(patience), millis(retention));
-        Self { format: FORMAT, fingerprint, time: now, patience, retention, ..Self::default() }
+    pub fn new(fingerprint: String, now: u64, retention: Duration, job: Option<Job>) -> Self {
+        let (format, retention) = (if job.is_some() { 2 } else { 1 }, millis(retention));
+        Self { format, fingerprint, time: now, retention, job, ..Self::default() }
+    }
+
+    /// The id of this job, whose record is at `place`.
+    pub fn job_id(&self, place: &str) -> String {
+        self.job.as_ref().map_or_else(|| place.to_owned(), |job| format!("{place}.{}", job.secret))
+    }
+
+    /// Whether `id`, which has led to this record, is really its own.
+    pub fn has_job_id(&self, id: &str) -> bool {
+        self.job.as_ref().map(|job| &*job.secret) == split_job_id(id).1
+    }
+
+    /// Whether these are the hashes of its request. Headers count only if the record has them.
+    pub fn is_for(&self, fingerprint: &str, metadata: Option<&str>) -> bool {
+        self.fingerprint == fingerprint
+            && self.metadata.as_deref().is_none_or(|own| Some(own) == metadata)
     }
 
     /// Whether it has not ended.
@@ -114,7 +167,16 @@ impl Record {
 
     /// The same, ended in `state`.
     pub fn ended(&self, state: State, now: u64) -> Self {
-        Self { state, run: None, time: now, ..self.clone() }
+        Self { state, time: now, ..self.unclaimed() }
+    }
+
+    /// The same without its claim. A run that has died has not said how far it came.
+    pub fn unclaimed(&self) -> Self {
+        let mut record = Self { run: None, ..self.clone() };
+        if let Some(job) = &mut record.job {
+            job.has_begun |= self.run.is_some();
+        }
+        record
     }
 
     /// The same, ended with `reply`.
@@ -160,19 +222,52 @@ impl Record {
         let text = str::from_utf8(bytes).map_err(|error| error.to_string())?;
         let (head, body) = text.split_once('\n').ok_or("it has no first line")?;
         let Head { format } = serde_json::from_str(head).map_err(|error| error.to_string())?;
-        if format != FORMAT {
+        if !matches!(format, 1 | 2) {
             return Err(format!("it has format {format}, which needs a newer sqs-rpc"));
         }
-        let record = serde_json::from_str(head).map_err(|error| error.to_string())?;
+        let record: Self = serde_json::from_str(head).map_err(|error| error.to_string())?;
+        if record.job.is_some() != (format == 2) {
+            return Err(format!("its fields are not those of format {format}"));
+        }
         Ok(Self { body: body.into(), ..record })
     }
 }
 
 impl StoreLink {
-    /// The time on the queue's clock. The host's stands in until SQS has told it.
+    /// The time as a record has it.
     pub fn now(&self) -> u64 {
-        let now = self.link.transport().now().unwrap_or_else(SystemTime::now);
-        millis(now.duration_since(UNIX_EPOCH).unwrap_or_default())
+        millis(self.link().now().duration_since(UNIX_EPOCH).unwrap_or_default())
+    }
+
+    /// Tries out the conditions that records rely on, under a key that starts with `folder`. Some
+    /// servers that play S3 ignore one, and would let every run claim a key; some never meet one.
+    pub async fn check_conditions(&self, folder: &str) -> Result<(), StoreError> {
+        let access = Access::new("check", folder);
+        self.shared.faults.check(access)?;
+        let key = format!("{folder}{}", self.link().entropy().id());
+        // Each has expired, so that a sweep takes what a crash leaves.
+        let put = |content: u64, condition| {
+            let record = Record::new(String::new(), content, Duration::ZERO, None);
+            self.put(&key, record.encode().into(), condition)
+        };
+        let is_made = put(1, Condition::Absent).await?;
+        let tried = async {
+            let Some(object) = self.get(&key, MAX_HEAD_BYTES).await? else { return Ok(false) };
+            let unchanged = || Condition::Unchanged(object.version.clone());
+            Ok(!put(2, Condition::Absent).await?
+                && put(3, unchanged()).await?
+                && !put(4, unchanged()).await?)
+        };
+        let tried = tried.await;
+        let _left_for_a_sweep = self.delete(&key, None).await;
+        let result = (is_made && tried?).then_some(()).ok_or_else(|| {
+            StoreError::refused(
+                "the store does not do conditional writes as S3 does (If-None-Match, and If-Match \
+                 with a quoted ETag), so it cannot keep idempotency keys or jobs",
+            )
+        });
+        self.shared.faults.note(access, &result);
+        result.inspect_err(|error| self.warn(access.0, error))
     }
 
     /// Shows `change` the record, unless it is missing or expired, and the time. If it gives
@@ -183,16 +278,27 @@ impl StoreLink {
     pub async fn update(
         &self,
         key: &str,
+        change: impl FnMut(Option<&Record>, u64) -> Option<Record>,
+    ) -> Result<Option<Record>, StoreError> {
+        self.update_as_of(None, key, change).await
+    }
+
+    /// The same, but a record counts unless it had expired by `time` too.
+    pub async fn update_as_of(
+        &self,
+        time: Option<SystemTime>,
+        key: &str,
         mut change: impl FnMut(Option<&Record>, u64) -> Option<Record>,
     ) -> Result<Option<Record>, StoreError> {
+        let time =
+            time.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map_or(u64::MAX, millis);
         for _ in 0..MAX_RACES {
             let (record, version) = self.read(key).await?.unzip();
             let now = self.now();
-            let record = record.filter(|record| !record.is_expired(now));
+            let record = record.filter(|record| !record.is_expired(now.min(time)));
             let Some(changed) = change(record.as_ref(), now) else { return Ok(record) };
-            let (bytes, condition) =
-                (changed.encode(), version.map_or(Condition::Absent, Condition::Unchanged));
-            if self.attempt(bytes.len(), self.store.put(key, bytes.into(), condition)).await? {
+            let condition = version.map_or(Condition::Absent, Condition::Unchanged);
+            if self.put(key, changed.encode().into(), condition).await? {
                 return Ok(Some(changed));
             }
         }
@@ -206,7 +312,7 @@ impl StoreLink {
         is_unwanted: impl FnOnce(&Record) -> bool,
     ) -> Result<(), StoreError> {
         match self.read(key).await?.filter(|(record, _)| is_unwanted(record)) {
-            Some((_, version)) => self.attempt(0, self.store.delete(key, Some(&version))).await,
+            Some((_, version)) => self.delete(key, Some(&version)).await,
             None => Ok(()),
         }
     }
@@ -215,7 +321,13 @@ impl StoreLink {
     pub fn fit(&self, reply: Reply) -> Reply {
         match self.max_payload_bytes {
             most if reply.body.len() <= most => reply,
-            most => Reply::failure(Status::TooLarge, PayloadError::TooLarge(most).to_string()),
+            most => {
+                let advice = "raise max_payload_bytes on both sides";
+                Reply::failure(
+                    Status::TooLarge,
+                    format!("the result is over {most} bytes; {advice}"),
+                )
+            }
         }
     }
 
@@ -237,17 +349,13 @@ impl StoreLink {
         Err(self.unreadable(key, "it is over max_payload_bytes"))
     }
 
-    async fn get(&self, key: &str, most: usize) -> Result<Option<Object>, StoreError> {
-        self.attempt(most, self.store.get(key, most)).await
-    }
-
     fn decode(&self, key: &str, bytes: &[u8]) -> Result<Record, StoreError> {
         Record::decode(bytes).map_err(|problem| self.unreadable(key, &problem))
     }
 
     fn unreadable(&self, key: &str, problem: &str) -> StoreError {
         let error = StoreError::refused(format_args!("{key} cannot be read: {problem}"));
-        self.warn(&error);
+        self.warn("get", &error);
         error
     }
 }
@@ -273,6 +381,26 @@ mod tests {
             job_key("https://any.host/111/work", "id"),
             "records/jobs/38cf6320f585dd5052bbe141b529dfa034689104594223fb41a19caaba5a17a1"
         );
-        assert!(Record::decode(b"{\"format\":2}\n").unwrap_err().contains("newer"));
+        assert!(record.has_job_id("id") && !record.has_job_id(&format!("id.{SECRET}")));
+        assert!(Record::decode(b"{\"format\":3}\n").unwrap_err().contains("newer"));
+    }
+
+    const SECRET: &str = "00000000-0000-4000-8000-000000000000";
+
+    /// Nor these.
+    #[test]
+    fn format_2_is_read_and_opens_only_to_its_whole_id() {
+        let stored = concat!(
+            r#"{"format":2,"state":"open","fingerprint":"ab","run":null,"time":1000,"patience":20,"#,
+            r#""retention":300,"cancel":false,"progress":null,"status":null,"metadata":"cd","job":"#,
+            r#"{"method":"m","secret":"00000000-0000-4000-8000-000000000000","has_begun":false,"#,
+            r#""is_shared":false}}"#,
+            "\n"
+        );
+        let (record, id) = (Record::decode(stored.as_bytes()).unwrap(), format!("id.{SECRET}"));
+        assert_eq!((record.encode(), record.job_id("id")), (stored.into(), id.clone()));
+        assert_eq!(job_key("work", &id), job_key("work", "id"));
+        assert!(record.has_job_id(&id));
+        assert!(!record.has_job_id("id") && !record.has_job_id(&id.replace('8', "9")));
     }
 }

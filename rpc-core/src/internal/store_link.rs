@@ -6,13 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::task::TaskTracker;
 
 use super::limits::MAX_MESSAGE_BYTES;
+use super::store_faults::{Access, Faults};
 use super::{Link, LogLimit, require};
 use crate::SetupError;
-use crate::store::{Store, StoreError};
+use crate::store::{Condition, Entry, Object, Store, StoreError, Version};
 
 /// The largest body of a request or reply, unless the user says otherwise.
 const DEFAULT_MAX_PAYLOAD_BYTES: usize = 64 << 20;
@@ -34,44 +37,75 @@ pub struct StoreSettings {
     pub store: Option<Arc<dyn Store>>,
     /// The largest body.
     pub max_payload_bytes: usize,
+    /// Whether a pointer may name an object that we would not have written.
+    pub accepts_foreign_payloads: bool,
 }
 
 impl Default for StoreSettings {
     fn default() -> Self {
-        Self { store: None, max_payload_bytes: DEFAULT_MAX_PAYLOAD_BYTES }
+        Self {
+            store: None,
+            max_payload_bytes: DEFAULT_MAX_PAYLOAD_BYTES,
+            accepts_foreign_payloads: false,
+        }
     }
 }
 
 impl StoreSettings {
     /// Checks the settings, and gives the way to the store if there is one.
     pub fn open(self, link: &Arc<Link>) -> Result<Option<Arc<StoreLink>>, SetupError> {
-        let Self { store, max_payload_bytes } = self;
+        let Self { store, max_payload_bytes, accepts_foreign_payloads } = self;
         require(
             (MAX_MESSAGE_BYTES as u64..=LARGEST_PAYLOAD_BYTES)
                 .contains(&(max_payload_bytes as u64)),
             "max_payload_bytes must be from 1 MiB to 5 GB",
         )?;
-        Ok(store.map(|store| {
-            let (clean_ups, log) = Default::default();
-            Arc::new(StoreLink { store, link: link.clone(), max_payload_bytes, clean_ups, log })
-        }))
+        let (link, (shared, line)) = (link.clone(), Default::default());
+        let open = |store| StoreLink {
+            store,
+            link,
+            max_payload_bytes,
+            accepts_foreign_payloads,
+            shared,
+            line,
+        };
+        Ok(store.map(open).map(Arc::new))
     }
 }
 
 /// One client's or server's way to its store: each operation ends in bounded time.
 pub struct StoreLink {
-    pub(super) store: Arc<dyn Store>,
-    pub(super) link: Arc<Link>,
+    store: Arc<dyn Store>,
+    link: Arc<Link>,
     /// The largest body.
     pub max_payload_bytes: usize,
+    pub(super) accepts_foreign_payloads: bool,
+    pub(super) shared: Arc<Shared>,
+    /// Those who wait to try again.
+    line: tokio::sync::Mutex<()>,
+}
+
+/// What a store link has in common with the one that is [apart](StoreLink::apart) from it.
+#[derive(Default)]
+pub(super) struct Shared {
+    pub(super) faults: Faults,
     clean_ups: TaskTracker,
     log: LogLimit,
 }
 
 impl StoreLink {
-    /// The bare store. Its operations belong inside [`attempt`](Self::attempt).
-    pub fn store(&self) -> &dyn Store {
-        &*self.store
+    /// The same store, for use where `link` makes its requests.
+    pub fn apart(self: &Arc<Self>, link: &Arc<Link>) -> Arc<Self> {
+        if !link.is_apart() {
+            return self.clone();
+        }
+        Arc::new(Self {
+            store: self.store.with_own_connections().unwrap_or_else(|| self.store.clone()),
+            link: link.clone(),
+            shared: self.shared.clone(),
+            line: Default::default(),
+            ..**self
+        })
     }
 
     /// The way to SQS of the same client or server.
@@ -79,32 +113,94 @@ impl StoreLink {
         &self.link
     }
 
+    /// As [`Store::location`].
+    pub fn location(&self) -> (&str, &str) {
+        self.store.location()
+    }
+
+    /// As [`Store::get`].
+    pub async fn get(&self, key: &str, limit: usize) -> Result<Option<Object>, StoreError> {
+        self.attempt(Access::new("get", key), limit, self.store.get(key, limit)).await
+    }
+
+    /// As [`Store::put`].
+    pub async fn put(
+        &self,
+        key: &str,
+        bytes: Arc<[u8]>,
+        when: Condition,
+    ) -> Result<bool, StoreError> {
+        self.attempt(Access::new("put", key), bytes.len(), self.store.put(key, bytes, when)).await
+    }
+
+    /// As [`Store::delete`].
+    pub async fn delete(&self, key: &str, version: Option<&Version>) -> Result<(), StoreError> {
+        self.attempt(Access::new("delete", key), 0, self.store.delete(key, version)).await
+    }
+
+    /// As [`Store::list`].
+    pub async fn list(&self, after: &str) -> Result<Vec<Entry>, StoreError> {
+        self.attempt(Access::new("list", ""), 0, self.store.list(after)).await
+    }
+
+    /// Fails if writes to `key` keep being refused, so that no read is spent on the way to one.
+    pub fn check_writable(&self, key: &str) -> Result<(), StoreError> {
+        self.shared.faults.check(Access::new("put", key))
+    }
+
+    /// What the store refuses or keeps failing with.
+    pub fn fault(&self) -> Option<StoreError> {
+        self.shared.faults.worst()
+    }
+
     /// How much longer an operation may take because it carries `bytes`.
     pub fn allowance(bytes: usize) -> Duration {
         Duration::from_secs((bytes / SLOW_BYTES_PER_SECOND) as u64)
     }
 
-    /// Makes one operation that may carry `bytes`, and logs its failure.
-    pub async fn attempt<T>(
+    async fn attempt<T>(
         &self,
+        access: Access,
         bytes: usize,
         operation: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
+        self.shared.faults.check(access)?;
         let limit = ATTEMPT_TIMEOUT + Self::allowance(bytes);
-        match timeout(limit, AssertUnwindSafe(operation).catch_unwind()).await {
+        let result = match timeout(limit, AssertUnwindSafe(operation).catch_unwind()).await {
             Ok(Ok(result)) => result,
             Ok(Err(_)) => Err(StoreError::transient("the store panicked")),
             Err(_) => {
                 Err(StoreError::transient(format_args!("no answer from the store in {limit:?}")))
             }
-        }
-        .inspect_err(|error| self.warn(error))
+        };
+        self.shared.faults.note(access, &result);
+        result.inspect_err(|error| self.warn(access.0, error))
     }
 
-    pub(super) fn warn(&self, error: &StoreError) {
-        if let Some(suppressed) = self.log.allow() {
-            tracing::warn!(%error, suppressed, "the store failed");
+    pub(super) fn warn(&self, operation: &str, error: &StoreError) {
+        if let Some(suppressed) = self.shared.log.allow() {
+            tracing::warn!(operation, %error, suppressed, "the store failed");
         }
+    }
+
+    /// Waits for another try after a passing fault. While the store fails, only one goes on after
+    /// each pause, however many wait. Once that one succeeds, all do.
+    pub async fn back_off(&self) {
+        let faults = &self.shared.faults;
+        let (mended, soonest) =
+            (faults.mended.notified(), Instant::now() + self.link.pause_after(1));
+        let turn = async {
+            let _first = self.line.lock().await;
+            sleep(self.link.pause_after(faults.count_retry())).await;
+        };
+        if faults.is_failing() {
+            tokio::select! {
+                biased;
+                () = mended => {}
+                () = turn => return,
+            }
+        }
+        sleep_until(soonest).await;
     }
 
     /// Tries until it succeeds or is refused, and starts no try after `give_up_at`.
@@ -113,39 +209,41 @@ impl StoreLink {
         give_up_at: Instant,
         operation: impl Fn() -> F,
     ) -> Result<T, StoreError> {
-        let mut failures = 0;
         loop {
-            let error = match operation().await {
-                Ok(value) => return Ok(value),
-                Err(error) => error,
-            };
-            failures += 1;
-            let pause = self.link.pause_after(failures);
-            if !error.is_transient() || Instant::now() + pause >= give_up_at {
-                return Err(error);
+            match operation().await {
+                Err(error) if error.is_transient() => {
+                    timeout_at(give_up_at, self.back_off()).await.map_err(|_| error)?
+                }
+                result => return result,
             }
-            sleep(pause).await;
         }
     }
 
-    /// Runs `work` in the background, with the time at which it should give up. It is for what a
-    /// sweep or a lapse would do anyway, so it is dropped if too many wait, or with no runtime.
-    pub fn clean_up<F>(self: &Arc<Self>, work: impl FnOnce(Arc<Self>, Instant) -> F)
+    /// Runs `work` in the background, where [`flush`](Self::flush) waits for it.
+    pub fn spawn<F: Future<Output: Send> + Send + 'static>(
+        &self,
+        work: F,
+    ) -> JoinHandle<F::Output> {
+        self.link.spawn(self.shared.clean_ups.track_future(work))
+    }
+
+    /// The same for what a sweep would do anyway, so it is dropped if too much waits, or with no
+    /// runtime. `work` is told when to give up.
+    pub fn clean_up<F>(
+        self: &Arc<Self>,
+        work: impl FnOnce(Arc<Self>, Instant) -> F,
+    ) -> Option<JoinHandle<F::Output>>
     where
         F: Future<Output = Result<(), StoreError>> + Send + 'static,
     {
-        if let Ok(runtime) = tokio::runtime::Handle::try_current()
-            && self.clean_ups.len() < MAX_CLEAN_UPS
-        {
-            self.clean_ups
-                .spawn_on(work(self.clone(), Instant::now() + CLEAN_UP_PATIENCE), &runtime);
-        }
+        let has_room = Handle::try_current().is_ok() && self.shared.clean_ups.len() < MAX_CLEAN_UPS;
+        has_room.then(|| self.spawn(work(self.clone(), Instant::now() + CLEAN_UP_PATIENCE)))
     }
 
     /// Waits a little for the work in the background.
     pub async fn flush(&self) {
-        self.clean_ups.close();
-        let _ = timeout(FLUSH_TIMEOUT, self.clean_ups.wait()).await;
+        self.shared.clean_ups.close();
+        let _ = timeout(FLUSH_TIMEOUT, self.shared.clean_ups.wait()).await;
     }
 }
 

@@ -16,6 +16,18 @@ pub const OK: &str = "ok";
 
 static METADATA: Metadata<'static> = Metadata::new(SYSTEM, Level::INFO, None);
 
+/// Tells the installed recorder that these histograms are in seconds.
+pub fn describe_durations(histograms: &[(&'static str, &'static str)]) {
+    for &(name, description) in histograms {
+        metrics::describe_histogram!(name, metrics::Unit::Seconds, description);
+    }
+}
+
+/// A span is named for its method, or for the system if that is not known.
+pub fn span_name(method: &str) -> &str {
+    if method.is_empty() || method == OTHER { SYSTEM } else { method }
+}
+
 /// The name in a queue's URL.
 pub fn queue_name(url: &str) -> &str {
     url.rsplit('/').next().unwrap_or(url)

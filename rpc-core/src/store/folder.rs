@@ -14,8 +14,7 @@ use super::interface::{Condition, Entry, Object, Store, StoreError, Version, is_
 /// A store for the processes of one machine, or of a file system with working locks. It needs no
 /// set-up: the folder is made at the first write.
 ///
-/// An object is a file, and is on disk when its write returns. Give it a folder of its own, since a
-/// message can point at any file in it, which its reader then deletes.
+/// An object is a file, and is on disk when its write returns.
 #[derive(Clone, Debug)]
 pub struct FolderStore {
     root: PathBuf,
@@ -71,7 +70,7 @@ impl Store for FolderStore {
     }
 
     async fn delete(&self, key: &str, version: Option<&Version>) -> Result<(), StoreError> {
-        let version = version.cloned();
+        let (version, is_nested) = (version.cloned(), key.matches('/').count() > 1);
         self.on_file(key, move |path| {
             let remove = || {
                 let _lock = version.is_some().then(|| lock(path)).transpose()?;
@@ -80,7 +79,12 @@ impl Store for FolderStore {
                     _ => fs::remove_file(path),
                 }
             };
-            unless_missing(remove()).map(drop)
+            unless_missing(remove())?;
+            // Each reply queue gets a folder, so empty ones must go. A write that this foils is retried.
+            if is_nested {
+                let _unless_in_use = fs::remove_dir(folder_of(path));
+            }
+            Ok(())
         })
         .await
     }

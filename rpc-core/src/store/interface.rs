@@ -31,6 +31,13 @@ pub trait Store: Send + Sync + 'static {
 
     /// Lists some of the objects whose keys follow `after`, in order; none only at the end.
     async fn list(&self, after: &str) -> Result<Vec<Entry>, StoreError>;
+
+    /// The same store over connections of its own, or `None` if it keeps no connections.
+    ///
+    /// A server renews its claims through that, on a thread which no handler can block.
+    fn with_own_connections(&self) -> Option<Arc<dyn Store>> {
+        None
+    }
 }
 
 #[async_trait]
@@ -59,6 +66,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     async fn list(&self, after: &str) -> Result<Vec<Entry>, StoreError> {
         (**self).list(after).await
+    }
+
+    fn with_own_connections(&self) -> Option<Arc<dyn Store>> {
+        (**self).with_own_connections()
     }
 }
 

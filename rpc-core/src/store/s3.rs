@@ -6,14 +6,13 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 use aws_sdk_s3::config::http::HttpResponse;
+use aws_sdk_s3::config::timeout::TimeoutConfig;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
 use super::interface::{Condition, Entry, Object, Store, StoreError, Version};
+use crate::own_pool;
 
 /// A store in an S3 bucket, or in a compatible server that has conditional writes.
-///
-/// Give it a bucket or a prefix of its own, since a message can point at any object in it, which its
-/// reader then deletes.
 #[derive(Clone, Debug)]
 pub struct S3Store {
     client: aws_sdk_s3::Client,
@@ -48,7 +47,8 @@ impl S3Store {
                 StoreError::transient(message)
             }
             // 409 is a race of conditional writes, after which S3 asks for another try.
-            (Some(408 | 409 | 429 | 500..) | None, _) => StoreError::transient(message),
+            // 501 is a compatible server's answer to a condition that it does not have.
+            (Some(408 | 409 | 429 | 500 | 502..) | None, _) => StoreError::transient(message),
             (Some(_), _) => StoreError::refused(message),
         }
     }
@@ -137,5 +137,11 @@ impl Store for S3Store {
             }
         }
         Ok(Vec::new())
+    }
+
+    fn with_own_connections(&self) -> Option<Arc<dyn Store>> {
+        let timeouts = TimeoutConfig::builder().read_timeout(own_pool::READ_TIMEOUT).build();
+        let config = self.client.config().to_builder().timeout_config(timeouts).build();
+        Some(Arc::new(Self { client: aws_sdk_s3::Client::from_conf(config), ..self.clone() }))
     }
 }

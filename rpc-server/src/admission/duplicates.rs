@@ -1,8 +1,8 @@
 //! Remembers requests, so that one that is delivered twice runs once.
 
-use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -40,7 +40,8 @@ struct Table {
 enum State {
     /// With the duplicates that wait for it, each of which holds a handler slot.
     Running(Vec<oneshot::Sender<Outcome>>),
-    Ended(Outcome),
+    /// With the time at which its message was sent.
+    Ended(Outcome, Option<SystemTime>),
 }
 
 /// What is known of a request that has just been delivered.
@@ -56,6 +57,7 @@ pub(crate) enum Seen<'a> {
 pub(crate) struct Claim<'a> {
     duplicates: &'a Duplicates,
     key: Key,
+    sent_at: Option<SystemTime>,
     outcome: Outcome,
 }
 
@@ -64,35 +66,41 @@ impl Duplicates {
         Self { hashers: Default::default(), capacity, table: Mutex::default() }
     }
 
-    pub(crate) fn look_up(&self, reply_address: Option<&str>, id: &str) -> Seen<'_> {
+    pub(crate) fn look_up(
+        &self,
+        reply_address: Option<&str>,
+        id: &str,
+        sent_at: Option<SystemTime>,
+    ) -> Seen<'_> {
         let key = self.hashers.each_ref().map(|hasher| hasher.hash_one((reply_address, id))).into();
-        match self.table.lock().requests.entry(key) {
-            Entry::Vacant(place) => {
-                place.insert(State::Running(Vec::new()));
-                Seen::First(Claim { duplicates: self, key, outcome: Outcome::Interrupted })
+        let mut table = self.table.lock();
+        match table.requests.get_mut(&key) {
+            Some(State::Running(waiting)) => {
+                let (tell, told) = oneshot::channel();
+                waiting.retain(|duplicate| !duplicate.is_closed());
+                waiting.push(tell);
+                return Seen::Running(told);
             }
-            Entry::Occupied(known) => match known.into_mut() {
-                State::Ended(outcome) => Seen::Ended(*outcome),
-                State::Running(waiting) => {
-                    let (tell, told) = oneshot::channel();
-                    waiting.retain(|duplicate| !duplicate.is_closed());
-                    waiting.push(tell);
-                    Seen::Running(told)
-                }
-            },
+            // A redrive sends it anew, and asks for another try.
+            Some(&mut State::Ended(Outcome::Undeliverable, before)) if sent_at > before => {}
+            Some(State::Ended(outcome, _)) => return Seen::Ended(*outcome),
+            None => {}
         }
+        table.requests.insert(key, State::Running(Vec::new()));
+        Seen::First(Claim { duplicates: self, key, sent_at, outcome: Outcome::Interrupted })
     }
 
-    fn end(&self, key: Key, outcome: Outcome) {
+    fn end(&self, key: Key, outcome: Outcome, sent_at: Option<SystemTime>) {
         let mut table = self.table.lock();
         let was = if outcome.is_final() {
             table.ended.push_back(key);
-            table.requests.insert(key, State::Ended(outcome))
+            table.requests.insert(key, State::Ended(outcome, sent_at))
         } else {
             table.requests.remove(&key)
         };
         if table.ended.len() > self.capacity
             && let Some(oldest) = table.ended.pop_front()
+            && matches!(table.requests.get(&oldest), Some(State::Ended(..)))
         {
             table.requests.remove(&oldest);
         }
@@ -129,7 +137,7 @@ impl Claim<'_> {
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        self.duplicates.end(self.key, self.outcome);
+        self.duplicates.end(self.key, self.outcome, self.sent_at);
     }
 }
 
@@ -138,7 +146,7 @@ mod tests {
     use super::*;
 
     fn claim<'a>(duplicates: &'a Duplicates, id: &str) -> Claim<'a> {
-        match duplicates.look_up(None, id) {
+        match duplicates.look_up(None, id, None) {
             Seen::First(claim) => claim,
             other => panic!("{id} is known: {other:?}"),
         }
@@ -148,8 +156,10 @@ mod tests {
     fn a_duplicate_learns_how_the_running_request_ended() {
         let duplicates = Duplicates::new(1);
         let running = claim(&duplicates, "a");
-        let Seen::Running(mut told) = duplicates.look_up(None, "a") else { panic!("not running") };
-        assert!(matches!(duplicates.look_up(Some("elsewhere"), "a"), Seen::First(_)));
+        let Seen::Running(mut told) = duplicates.look_up(None, "a", None) else {
+            panic!("not running")
+        };
+        assert!(matches!(duplicates.look_up(Some("elsewhere"), "a", None), Seen::First(_)));
         running.end(Outcome::Retrying);
         assert_eq!(told.try_recv(), Ok(Outcome::Retrying));
         claim(&duplicates, "a");
@@ -161,7 +171,7 @@ mod tests {
         for id in ["a", "b", "c"] {
             claim(&duplicates, id).end(Outcome::Answered);
         }
-        assert!(matches!(duplicates.look_up(None, "b"), Seen::Ended(Outcome::Answered)));
+        assert!(matches!(duplicates.look_up(None, "b", None), Seen::Ended(Outcome::Answered)));
         claim(&duplicates, "a");
     }
 }

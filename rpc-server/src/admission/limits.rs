@@ -71,28 +71,26 @@ struct Room {
 
 /// The right to run a handler.
 pub(crate) struct Turn<'a> {
-    of_method: Option<(&'a Room, SemaphorePermit<'a>)>,
+    /// With the time at which it began.
+    of_method: Option<(&'a Room, SemaphorePermit<'a>, Instant)>,
     _of_server: SemaphorePermit<'a>,
-    began: Instant,
 }
 
 impl Turn<'_> {
     /// For a run that was not cut short, and so shows how long runs take.
     pub(crate) fn end(self) {
-        if let Some((room, _)) = self.of_method {
-            let (mut mean, took) = (room.mean_run.lock(), self.began.elapsed());
+        if let Some((room, _, began)) = self.of_method {
+            let (mut mean, took) = (room.mean_run.lock(), began.elapsed());
             *mean = if mean.is_zero() { took } else { (*mean * 7 + took) / 8 };
         }
     }
 }
 
 impl Rooms {
-    /// None if no request can have to wait.
     pub(crate) fn new(
         limits: Vec<(Arc<str>, Limits)>,
         max_concurrency: usize,
-        has_store: bool,
-    ) -> Result<Option<Self>, SetupError> {
+    ) -> Result<Self, SetupError> {
         let mut by_method = BTreeMap::new();
         for (method, Limits { concurrency, waiting }) in limits {
             require(
@@ -107,7 +105,7 @@ impl Rooms {
         }
         let handlers = Semaphore::new(max_concurrency);
         let common = Room::new(1, DEFAULT_PLACES);
-        Ok((has_store || !by_method.is_empty()).then_some(Self { by_method, handlers, common }))
+        Ok(Self { by_method, handlers, common })
     }
 
     /// Trades `slot` for a place in the method's room, if it has a room with a place.
@@ -131,11 +129,15 @@ impl Rooms {
                     Err(_) if delivery.is_call() && room.is_too_slow_for(delivery) => return None,
                     Err(_) if self.try_enter(delivery, slot) => acquire(&room.turns).await,
                     Err(_) if delivery.is_call() => return None,
-                    Err(_) => room.turn_from_outside(delivery, slot).await,
+                    Err(_) => Box::pin(room.turn_from_outside(delivery, slot)).await,
                 },
             )),
         };
-        Some(Turn { of_method, _of_server: acquire(&self.handlers).await, began: Instant::now() })
+        let _of_server = acquire(&self.handlers).await;
+        Some(Turn {
+            of_method: of_method.map(|(room, turn)| (room, turn, Instant::now())),
+            _of_server,
+        })
     }
 }
 

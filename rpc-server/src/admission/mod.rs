@@ -49,7 +49,7 @@ impl Admission {
         if !address.is_none_or(|address| self.accepts(address)) {
             return Verdict::AddressRefused;
         }
-        match self.duplicates.look_up(address, delivery.id()) {
+        match self.duplicates.look_up(address, delivery.id(), delivery.message.sent_at) {
             Seen::First(claim) if delivery.time_left() == Some(Duration::ZERO) => {
                 claim.end(Outcome::Expired);
                 Verdict::Expired

@@ -12,7 +12,7 @@ use sqs_rpc_core::{SetupError, Transport};
 use crate::admission::{Admission, Limits, ReplyPolicy, Rooms};
 use crate::control::ControlQueue;
 use crate::dispatch::describe::{self, Schemas};
-use crate::dispatch::{Dispatcher, Handler, Kind, Route, Router, Surroundings, Wrap};
+use crate::dispatch::{Dispatcher, Handler, Idempotent, Kind, Route, Router, Surroundings, Wrap};
 use crate::meters::Meters;
 use crate::pipeline::Pipeline;
 use crate::provision::{self, RequestQueue};
@@ -30,6 +30,7 @@ impl Server {
             queue: queue.into(),
             routes: Vec::new(),
             fallback: None,
+            idempotent: Idempotent::default(),
             limits: Vec::new(),
             layers: Vec::new(),
             required: Vec::new(),
@@ -47,6 +48,7 @@ pub struct ServerBuilder {
     queue: String,
     routes: Vec<Route>,
     fallback: Option<Handler>,
+    idempotent: Idempotent,
     limits: Vec<(Arc<str>, Limits)>,
     layers: Vec<Wrap>,
     /// The methods that must have a route.
@@ -116,17 +118,19 @@ impl ServerBuilder {
             .filter(|it| it.kind == Kind::Stream)
             .map(|it| it.name.clone())
             .collect();
-        let router = Router::new(self.routes, self.fallback)?;
+        let router = Router::new(self.routes, self.fallback, self.idempotent)?;
         let link = Link::new(self.transport, settings.seed);
         let store = settings.store.clone().open(&link)?;
-        let rooms = Rooms::new(self.limits, settings.max_concurrency, store.is_some())?;
+        let rooms = Rooms::new(self.limits, settings.max_concurrency)?;
         let queue = provision::open(&link, &self.queue, &settings).await?;
         let account = queue.account.clone();
-        let records = store.clone().map(|store| Records {
-            store,
-            queue: queue.url.clone(),
-            expiry: settings.idempotency_expiry,
-        });
+        let apart = link.apart().await?;
+        let records = match store.clone() {
+            Some(store) => Some(
+                Records::open(store, &apart, queue.url.clone(), settings.idempotency_expiry).await,
+            ),
+            None => None,
+        };
         let pipeline = Pipeline {
             admission: Admission::new(account, self.reply_policy, settings.remembered_requests),
             rooms,
@@ -135,9 +139,9 @@ impl ServerBuilder {
             dispatcher: Dispatcher::new(router, self.layers),
             settlement: Settlement::new(link.clone(), store, &queue, &settings),
             link,
+            apart,
             surroundings: Arc::new(Surroundings { records, ..Surroundings::default() }),
             cancel_at_deadline: settings.cancel_at_deadline,
-            run_through_outages: settings.run_through_outages,
             grace_over: Default::default(),
         };
         Ok((queue, settings, pipeline))

@@ -14,7 +14,7 @@ use crate::admission::Limits;
 use crate::answer::Answer;
 use crate::dispatch::{
     Context, Handler, HandlerService, Items, Kind, Next, ReplyHandle, Request, Response, Route,
-    layer, router,
+    handler, layer,
 };
 
 /// Routes and layers.
@@ -22,22 +22,34 @@ impl ServerBuilder {
     /// Serves the method `M` with an async function or a closure.
     ///
     /// A handler is cancelled, by being dropped, at its deadline, when its lease is lost, and at the
-    /// end of the grace period. It must not block its thread: its lease is renewed from there.
+    /// end of the grace period. Work that holds its thread belongs in [`route_blocking`](Self::route_blocking),
+    /// where it keeps no other request waiting.
     pub fn route<M, F>(self, handler: impl Fn(M, Context) -> F + Send + Sync + 'static) -> Self
     where
         M: Method,
         F: Future<Output = Result<M::Response, M::Error>> + Send + 'static,
     {
-        let answer = move |request, context: Context| {
-            handler(request, context.started()).map(Answer::typed::<M>)
-        };
-        self.add(M::NAME, Kind::Plain, router::typed(answer))
+        let answer = move |request, context| handler(request, context).map(Answer::typed::<M>);
+        self.add::<M>(Kind::Plain, handler::plain(answer))
+    }
+
+    /// Serves the method `M` with a plain function, on one of tokio's threads for blocking work.
+    ///
+    /// Nothing can stop a thread. So the request keeps its slot, lease and claim until the function
+    /// returns, also past its deadline, and a server that shuts down waits for it. Its response is
+    /// then recorded, unless it has seen [`Context::is_cancelled`] give true.
+    pub fn route_blocking<M: Method>(
+        self,
+        handler: impl Fn(M, Context) -> Result<M::Response, M::Error> + Send + Sync + 'static,
+    ) -> Self {
+        let answer = move |request, context| Answer::typed::<M>(handler(request, context));
+        self.add::<M>(Kind::Blocking, handler::blocking(answer))
     }
 
     /// Serves a method whose handler sends items before it returns.
     ///
     /// It serves `stream` and jobs, and is cancelled when its reader leaves. For that the server
-    /// makes a [control queue](Self::cancellable). Idempotency keys are left to the handler.
+    /// makes a [control queue](Self::cancellable).
     pub fn route_stream<M, F>(
         self,
         handler: impl Fn(M, Items<M>, Context) -> F + Send + Sync + 'static,
@@ -53,13 +65,16 @@ impl ServerBuilder {
             None => refuse(M::NAME, "is a stream; ask for it as one, or start it as a job")
                 .right_future(),
         };
-        self.add(M::NAME, Kind::Stream, router::typed(answer))
+        self.add::<M>(
+            Kind::Stream,
+            handler::typed(move |request, context| answer(request, context).map(Ok)),
+        )
     }
 
     /// Serves a method whose handler does not answer, but hands the [`ReplyHandle`] to whoever will.
     ///
     /// The request is deleted when the handler returns `Ok`, so save the handle before that. An
-    /// error goes to the caller as usual. Idempotency keys are left to the handler.
+    /// error goes to the caller as usual.
     pub fn route_deferred<M, F>(
         self,
         handler: impl Fn(M, ReplyHandle<M>, Context) -> F + Send + Sync + 'static,
@@ -77,12 +92,15 @@ impl ServerBuilder {
                 .left_future(),
             true => refuse(M::NAME, "defers its reply, so it cannot be a job").right_future(),
         };
-        self.add(M::NAME, Kind::Deferred, router::typed(answer))
+        self.add::<M>(
+            Kind::Deferred,
+            handler::typed(move |request, context| answer(request, context).map(Ok)),
+        )
     }
 
-    fn add(mut self, name: &str, kind: Kind, handler: Handler) -> Self {
-        self.routes.push(Route { name: name.into(), kind, handler });
-        self
+    fn add<M: Method>(mut self, kind: Kind, handler: Handler) -> Self {
+        self.routes.push(Route { name: M::NAME.into(), kind, handler });
+        if M::IDEMPOTENT { self.idempotent(M::NAME) } else { self }
     }
 
     /// Like [`route`](Self::route), with a [`limit`](Self::limit).
@@ -114,8 +132,8 @@ impl ServerBuilder {
         S::Future: Send,
     {
         let service = layer.layer(HandlerService::new(handler));
-        let answer = move |request: M, context| layer::answer(service.clone(), request, context);
-        self.add(M::NAME, Kind::Layered, router::typed(answer))
+        let answer = move |request: M, context| layer::handle(service.clone(), request, context);
+        self.add::<M>(Kind::Plain, handler::typed(answer))
     }
 
     /// Serves a method by name, passing the bodies of request, response and error through untouched.
@@ -123,14 +141,16 @@ impl ServerBuilder {
     /// An empty `method` serves the requests that name none, as those of AWS's Temporary Queue
     /// Client for Java do.
     pub fn route_raw<F>(
-        self,
+        mut self,
         method: &str,
         handler: impl Fn(String, Context) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Result<String, String>> + Send + 'static,
     {
-        self.add(method, Kind::Plain, router::raw(handler))
+        let (name, handler) = (method.into(), handler::raw(handler));
+        self.routes.push(Route { name, kind: Kind::Plain, handler });
+        self
     }
 
     /// Serves, as a raw route does, each request that no route takes.
@@ -138,7 +158,19 @@ impl ServerBuilder {
     where
         F: Future<Output = Result<String, String>> + Send + 'static,
     {
-        Self { fallback: Some(router::raw(handler)), ..self }
+        Self { fallback: Some(handler::raw(handler)), ..self }
+    }
+
+    /// Says of a raw route what [`Method::IDEMPOTENT`] says of a typed one.
+    pub fn idempotent(mut self, method: &str) -> Self {
+        self.idempotent.methods.insert(method.into());
+        self
+    }
+
+    /// Says the same of every method that the [`fallback`](Self::fallback) serves.
+    pub fn idempotent_fallback(mut self) -> Self {
+        self.idempotent.fallback = true;
+        self
     }
 
     /// Limits the route of this name, of any kind. Its requests wait before they reach the layers.

@@ -89,7 +89,7 @@ impl ServerBuilder {
         self
     }
 
-    /// Uses `store` for bodies over 1 MiB, for jobs, and to run each idempotency key once among all
+    /// Uses `store` for bodies that fit in no message, for jobs, and to run each idempotency key once among all
     /// the servers that have it.
     pub fn store(mut self, store: impl Store) -> Self {
         self.settings.store.store = Some(Arc::new(store));
@@ -99,6 +99,13 @@ impl ServerBuilder {
     /// The largest body that goes through the store, either way. Default: 64 MiB.
     pub fn max_payload_bytes(mut self, bytes: usize) -> Self {
         self.settings.store.max_payload_bytes = bytes;
+        self
+    }
+
+    /// Follows the pointers of AWS's extended clients too. Whoever can send a request can then have
+    /// any object of the store read and deleted, but for records and other queues' payloads.
+    pub fn accept_foreign_payloads(mut self) -> Self {
+        self.settings.store.accepts_foreign_payloads = true;
         self
     }
 

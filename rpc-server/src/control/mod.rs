@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use sqs_rpc_core::SetupError;
-use sqs_rpc_core::internal::Link;
 use sqs_rpc_core::internal::control::CONTROL_QUEUE_PREFIX;
 use sqs_rpc_core::internal::own_queue::{OwnQueue, QueueSettings};
+use sqs_rpc_core::internal::{Link, options};
 
 pub(crate) use self::line::Line;
 use self::switchboard::Switchboard;
@@ -52,10 +52,6 @@ impl ControlQueue {
         }))
     }
 
-    pub(crate) fn serves(&self, delivery: &Delivery) -> bool {
-        self.is_cancellable || self.streams.contains(delivery.method())
-    }
-
     /// The line to the caller of `delivery`, if it can have one.
     pub(crate) fn line<'a>(
         &'a self,
@@ -68,7 +64,7 @@ impl ControlQueue {
             return None;
         }
         let entropy = self.link.entropy();
-        let run_id = format!("{}.{}", delivery.message.receive_count, entropy.id()).into();
+        let run_id = format!("{}.{}", options::receives(&delivery.message), entropy.id()).into();
         let (socket, own) = (self.switchboard.socket(entropy.id()), &*self.queue.address);
         Some(Line { delivery, caller, replies, own, socket, run_id, is_stream })
     }

@@ -54,7 +54,7 @@ impl Drop for Socket<'_> {
 }
 
 impl Recipients for Switchboard {
-    fn route(&self, message: &ReceivedMessage) {
+    fn route(&self, _: &Arc<str>, message: &ReceivedMessage) {
         let (name, control) = (Attribute::VirtualQueue.get(message), Control::read(&message.body));
         let table = self.0.lock();
         let Some((Plugged { run, unanswered }, control)) =

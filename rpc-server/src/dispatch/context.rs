@@ -3,15 +3,17 @@
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures_util::future::{BoxFuture, Shared};
 use http::Extensions;
 use sqs_rpc_core::internal::envelope::{self, Attribute, IDEMPOTENCY_KEY};
 use sqs_rpc_core::{Metadata, ReceivedMessage, Scope};
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use crate::answer::Answer;
+use crate::answer::{Answer, Handled};
 use crate::delivery::Delivery;
 use crate::records::{Operation, Records};
 use crate::run::Run;
@@ -24,14 +26,15 @@ pub struct Context {
     pub(super) message: Arc<ReceivedMessage>,
     metadata: Option<Arc<Metadata>>,
     extensions: Option<Arc<Extensions>>,
-    /// Whether the handler has started. Only a request with layers has it.
-    has_started: Option<Arc<AtomicBool>>,
     deadline: Option<Instant>,
     /// Whom a layer has found the caller to be.
     pub(super) caller: Option<Arc<str>>,
+    pub(super) is_idempotent: bool,
+    /// Takes what must be seen to its end even if a layer drops it.
+    pub(super) past_layers: Option<UnboundedSender<Shared<BoxFuture<'static, Handled>>>>,
     /// In an `Arc` so that a request clones no token, which takes a lock that all would share.
-    surroundings: Arc<Surroundings>,
-    run: Option<Arc<Run>>,
+    pub(super) surroundings: Arc<Surroundings>,
+    pub(super) run: Arc<Run>,
 }
 
 /// What the requests of one server share.
@@ -40,6 +43,8 @@ pub(crate) struct Surroundings {
     /// Tells handlers that shutdown has begun.
     pub(crate) stopping: CancellationToken,
     pub(crate) records: Option<Records>,
+    /// The handlers of blocking routes.
+    pub(crate) threads: TaskTracker,
 }
 
 // Extensions would take these from a context, which has always had them.
@@ -51,46 +56,29 @@ impl Context {
     pub(super) fn of(
         delivery: &Delivery,
         surroundings: &Arc<Surroundings>,
-        run: Option<&Arc<Run>>,
+        run: &Arc<Run>,
     ) -> Result<Self, String> {
         let metadata = envelope::metadata(&delivery.message)?;
         Ok(Self {
             message: delivery.message.clone(),
             metadata: (!metadata.is_empty()).then(|| Arc::new(metadata)),
             extensions: None,
-            has_started: None,
             deadline: delivery.deadline.clone()?,
             caller: None,
+            is_idempotent: false,
+            past_layers: None,
             surroundings: surroundings.clone(),
-            run: run.cloned(),
+            run: run.clone(),
         })
-    }
-
-    /// Gives what to pass the layers' answer through. `overloaded` invites another run, so it must
-    /// mean that there was none.
-    pub(super) fn enter_layers(&mut self) -> impl FnOnce(Answer) -> Answer + use<> {
-        let has_started = self.has_started.get_or_insert_default().clone();
-        move |answer| match answer.overload().filter(|_| has_started.load(Ordering::Relaxed)) {
-            Some(it) => {
-                Answer::internal("a layer gave up after the handler had started", it.to_string())
-            }
-            None => answer,
-        }
     }
 
     /// The same, as it is handed to the handler.
     pub(crate) fn started(self) -> Self {
-        if let Some(has_started) = &self.has_started {
-            has_started.store(true, Ordering::Relaxed);
-        }
+        self.run.has_started.set(true);
         self
     }
 
-    pub(super) fn run(&self) -> Option<&Arc<Run>> {
-        self.run.as_ref()
-    }
-
-    fn is_one_way(&self) -> bool {
+    pub(super) fn is_one_way(&self) -> bool {
         self.attribute(Attribute::ResponseQueueUrl).is_none()
     }
 
@@ -104,28 +92,32 @@ impl Context {
         self.is_job() || !self.is_one_way() && envelope::accepts(&self.message, "stream")
     }
 
-    /// Whether the server sees to the request's idempotency key. A job has a record of its own.
-    pub(super) fn is_guarded(&self) -> bool {
-        self.surroundings.records.is_some()
-            && self.idempotency_key().is_some_and(|key| !key.is_empty())
-            && !self.is_job()
+    /// Whether it has an idempotency key to be seen to. A job's record does that for a job.
+    pub(super) fn has_key_to_keep(&self) -> bool {
+        self.idempotency_key().is_some() && !self.is_job()
     }
 
-    /// Runs `handler`, unless the request is guarded and another run has its key.
+    /// Runs `handler`, unless the store shows that another run has the request's key.
     pub(super) async fn once<F: Future<Output = Answer>>(
-        &self,
+        self,
         handler: impl FnOnce(Self) -> F,
-    ) -> Answer {
-        let (Some(records), Some(run), Some(key)) =
-            (&self.surroundings.records, &self.run, self.idempotency_key())
-        else {
-            return handler(self.clone()).await;
+    ) -> Handled {
+        let key = self.idempotency_key().filter(|_| self.has_key_to_keep());
+        let (Some(records), Some(key)) = (&self.surroundings.records, key) else {
+            return Ok(handler(self).await);
         };
-        let names =
-            [self.method().unwrap_or_default(), self.caller.as_deref().unwrap_or_default(), key];
-        let operation =
-            Operation { names, body: &self.message.body, is_one_way: self.is_one_way() };
-        records.once(operation, run, || handler(self.clone())).await
+        let operation = Operation {
+            method: self.method().unwrap_or_default(),
+            caller: self.caller.as_deref(),
+            key,
+            body: &self.message.body,
+            metadata: self.metadata(),
+            sent_at: self.message.sent_at,
+            is_one_way: self.is_one_way(),
+            is_idempotent: self.is_idempotent,
+        };
+        // Boxed, so that a request with no key does not carry its state.
+        Box::pin(records.once(operation, &self.run, || handler(self.clone()))).await
     }
 
     /// The method that the request names, if any.
@@ -198,19 +190,15 @@ impl Context {
     /// A handler that has called this or [`is_cancelled`](Self::is_cancelled) gets five seconds to
     /// clean up before it is dropped, and its result is ignored. It gets none when its lease or
     /// claim is lost, or the grace period is over.
-    ///
-    /// On a server that is not [`cancellable`](crate::ServerBuilder::cancellable) and has no store,
-    /// this waits for ever, except in a streaming route.
     pub async fn cancelled(&self) {
-        match &self.run {
-            Some(run) => run.watch().cancelled().await,
-            None => std::future::pending().await,
+        while !self.is_cancelled() {
+            self.run.cancelled.cancelled().await;
         }
     }
 
     /// Whether the handler is [cancelled](Self::cancelled), for work that cannot be dropped.
     pub fn is_cancelled(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.watch().is_cancelled())
+        self.run.tell_handler()
     }
 
     fn attribute(&self, attribute: Attribute) -> Option<&str> {
@@ -227,16 +215,17 @@ impl Context {
     /// assert_eq!((context.idempotency_key(), context.attempt()), (Some("order-17"), 1));
     /// ```
     pub fn for_test() -> Self {
-        let (message, surroundings) = Default::default();
+        let (message, surroundings, run) = Default::default();
         Self {
             message,
             metadata: None,
             extensions: None,
-            has_started: None,
             deadline: None,
             caller: None,
+            is_idempotent: false,
+            past_layers: None,
             surroundings,
-            run: None,
+            run,
         }
         .with_attempt(1)
     }
@@ -294,7 +283,7 @@ impl Context {
     pub fn with_cancellation(self) -> Self {
         let run = Arc::<Run>::default();
         run.cancelled.cancel();
-        Self { run: Some(run), ..self }
+        Self { run, ..self }
     }
 }
 
@@ -304,7 +293,7 @@ impl From<&Context> for Scope {
         scope.deadline = context.deadline;
         scope.traceparent = Attribute::Traceparent.get(&context.message).cloned();
         scope.tracestate = Attribute::Tracestate.get(&context.message).cloned();
-        scope.cancelled = context.run.as_ref().map(|run| run.cancelled.clone());
+        scope.cancelled = Some(context.run.cancelled.clone());
         scope
     }
 }

@@ -6,7 +6,8 @@ use std::future::ready;
 use serde_json::{Value, json};
 use sqs_rpc_core::to_json;
 
-use super::router::{self, DESCRIBE, Kind, Route};
+use super::handler;
+use super::router::{DESCRIBE, Kind, Route};
 
 /// The schemas of those methods that have them, as objects.
 pub(crate) type Schemas = BTreeMap<&'static str, Value>;
@@ -41,6 +42,6 @@ pub(crate) fn route(routes: &[Route], mut schemas: Schemas) -> Route {
     let methods: Vec<Value> = names.into_iter().map(describe).collect();
     let description =
         to_json(&json!({ "methods": methods })).expect("a value is always valid JSON");
-    let handler = router::raw(move |_, _| ready(Ok(description.clone())));
+    let handler = handler::raw(move |_, _| ready(Ok(description.clone())));
     Route { name: DESCRIBE.into(), kind: Kind::Plain, handler }
 }

@@ -7,59 +7,78 @@ use std::task::{self, Poll};
 use futures_util::FutureExt;
 use sqs_rpc_core::Rejection;
 use sqs_rpc_core::internal::envelope::Status;
+use tokio::sync::mpsc::unbounded_channel;
 use tower_service::Service;
 
 use super::context::{Context, Surroundings};
 use super::next::{Next, Responding};
 use super::request::{Request, Response};
 use super::router::Router;
-use crate::answer::Answer;
+use crate::answer::{Answer, Handled};
 use crate::delivery::Delivery;
 use crate::run::Run;
 
 /// Applies a layer.
 pub(crate) type Wrap = Box<dyn FnOnce(Next) -> Next + Send + Sync>;
 
-pub(crate) enum Dispatcher {
+pub(crate) struct Dispatcher {
+    router: Arc<Router>,
     /// With no layer, a request takes no lock.
-    Direct(Router),
-    Layered(Next),
+    layers: Option<Next>,
 }
 
 impl Dispatcher {
     /// The first of `layers` is the outermost.
     pub(crate) fn new(router: Router, layers: Vec<Wrap>) -> Self {
-        if layers.is_empty() {
-            return Self::Direct(router);
-        }
-        let innermost = Next::new(Routing(Arc::new(router)));
-        Self::Layered(layers.into_iter().rfold(innermost, |next, wrap| wrap(next)))
+        let router = Arc::new(router);
+        let innermost = (!layers.is_empty()).then(|| Next::new(Routing(router.clone())));
+        let layers = innermost.map(|next| layers.into_iter().rfold(next, |next, wrap| wrap(next)));
+        Self { router, layers }
     }
 
     /// Runs the layers and the handler. A panic goes no further than here.
-    pub(crate) async fn answer(
+    pub(crate) async fn handle(
         &self,
         delivery: &Delivery,
         surroundings: &Arc<Surroundings>,
-        run: Option<&Arc<Run>>,
-    ) -> Answer {
-        let mut context = match Context::of(delivery, surroundings, run) {
+        run: &Arc<Run>,
+    ) -> Handled {
+        let context = match Context::of(delivery, surroundings, run) {
             Ok(context) => context,
-            Err(problem) => return Answer::failure(Status::BadRequest, problem),
+            Err(problem) => return Ok(Answer::failure(Status::BadRequest, problem)),
         };
-        match self {
-            Self::Direct(router) => router.answer(context).await,
-            Self::Layered(layers) => {
-                let leave = context.enter_layers();
-                let running = Box::pin(async { layers.clone().run(Request(context)).await });
-                match AssertUnwindSafe(running).catch_unwind().await {
-                    Ok(result) => {
-                        leave(result.map_or_else(Answer::rejected, |Response(answer)| answer))
-                    }
-                    Err(panic) => Answer::panicked("a layer panicked", &*panic),
-                }
+        let answer = match &self.layers {
+            None => self.router.handle(context).await?,
+            Some(layers) => Box::pin(self.through(layers, context)).await?,
+        };
+        // `overloaded` invites another run, so it must mean that there was none.
+        Ok(match answer.overload().filter(|_| run.has_started.get()) {
+            Some(it) => {
+                Answer::internal("a layer gave up after the handler had started", it.to_string())
+            }
+            None => answer,
+        })
+    }
+
+    async fn through(&self, layers: &Next, mut context: Context) -> Handled {
+        let (run, has_caller) = (context.run.clone(), !context.is_one_way());
+        let (past_layers, mut threads) =
+            self.router.blocks(&context).then(unbounded_channel).unzip();
+        context.past_layers = past_layers;
+        let running = async { layers.clone().run(Request(context)).await };
+        let mut handled = match AssertUnwindSafe(running).catch_unwind().await {
+            Ok(Ok(Response(handled))) => handled,
+            Ok(Err(rejection)) => Ok(Answer::rejected(rejection)),
+            Err(panic) => Ok(Answer::panicked("a layer panicked", &*panic)),
+        };
+        // A layer such as a timeout may have let go of a thread, which runs on.
+        while let Some(thread) = threads.as_mut().and_then(|threads| threads.try_recv().ok()) {
+            if run.has_thread.get() && thread.peek().is_none() {
+                let late = thread.await;
+                handled = if has_caller { handled } else { late };
             }
         }
+        handled
     }
 }
 
@@ -77,9 +96,10 @@ impl Service<Request> for Routing {
     fn call(&mut self, Request(context): Request) -> Responding {
         let router = self.0.clone();
         Box::pin(async move {
-            let answer = router.answer(context).await;
+            let handled = router.handle(context).await;
             // A route's own layer can reject too.
-            answer.reply.rejection().map_or(Ok(Response(answer)), Err)
+            let rejection = handled.as_ref().ok().and_then(|answer| answer.reply.rejection());
+            rejection.map_or(Ok(Response(handled)), Err)
         })
     }
 }

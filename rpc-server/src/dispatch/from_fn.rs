@@ -26,6 +26,7 @@ use super::request::{Request, Response};
 ///         Some("ada's token") => User("ada".into()),
 ///         _ => return Err(Rejection::unauthenticated("the token is missing or wrong")),
 ///     };
+///     request.set_caller(&user.0); // so that its idempotency keys are its own
 ///     request.extensions_mut().insert(user); // the handler reads context.extension::<User>()
 ///     next.run(request).await
 /// }

@@ -23,8 +23,7 @@ pub struct Items<M> {
 impl<M: StreamingMethod> Items<M> {
     /// None unless the request's items have somewhere to go.
     pub(crate) fn of(context: &Context) -> Option<Self> {
-        let run = context.run().filter(|_| context.takes_items())?.clone();
-        Some(Self { run, method: PhantomData })
+        context.takes_items().then(|| Self { run: context.run.clone(), method: PhantomData })
     }
 
     /// Sends an item, and waits if the reader is far behind. Gives false once nobody reads.
@@ -38,12 +37,18 @@ impl<M: StreamingMethod> Items<M> {
         consume_budget().await;
         let json = to_json(&item);
         self.run.overrule(match json {
-            Ok(json) if json.len() <= MAX_ITEM_BYTES => return self.run.items.push(json).await,
+            Ok(json) if json.len() <= MAX_ITEM_BYTES => {
+                let is_taken = self.run.items.push(json).await;
+                if !is_taken {
+                    self.run.has_heard.set(true);
+                }
+                return is_taken;
+            }
             Ok(json) => {
                 let size = json.len();
                 Answer::failure(Status::TooLarge, format!("an item is {size} bytes, over the limit of {MAX_ITEM_BYTES}; send it in parts"))
             }
-            Err(error) => Answer::internal("an item has no JSON form", error.to_string()),
+            Err(error) => Answer::internal("an item has no JSON form, as with NaN or infinity", error.to_string()),
         });
         false
     }

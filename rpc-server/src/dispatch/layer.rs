@@ -11,10 +11,11 @@ use std::task::{self, Poll};
 use futures_util::FutureExt;
 use sqs_rpc_core::Method;
 use sqs_rpc_core::internal::envelope::Status;
+use tokio::sync::mpsc;
 use tower_service::Service;
 
 use super::context::Context;
-use crate::answer::Answer;
+use crate::answer::{Answer, Handled};
 
 pub(crate) type MethodResult<M> = Result<<M as Method>::Response, <M as Method>::Error>;
 type Running<M> = Pin<Box<dyn Future<Output = Result<MethodResult<M>, Infallible>> + Send>>;
@@ -30,12 +31,15 @@ impl<M: Method> HandlerService<M> {
         handler: impl Fn(M, Context) -> F + Send + Sync + 'static,
     ) -> Self {
         let handler = Arc::new(handler);
-        Self(Arc::new(move |request, context| match context.is_guarded() {
-            true => once(handler.clone(), request, context).map(Ok).boxed(),
-            false => handler(request, context.started()).map(Ok).boxed(),
+        Self(Arc::new(move |request, context| {
+            once(handler.clone(), request, context).map(Ok).boxed()
         }))
     }
 }
+
+/// Takes what is no result of the method, for which the layer's types have no place.
+#[derive(Clone)]
+struct Exit(mpsc::Sender<Handled>);
 
 /// A stored result passes back through the layer as the handler's own would.
 async fn once<M: Method, F: Future<Output = MethodResult<M>>>(
@@ -43,21 +47,23 @@ async fn once<M: Method, F: Future<Output = MethodResult<M>>>(
     request: M,
     context: Context,
 ) -> MethodResult<M> {
-    let answer =
-        context.once(|context| handler(request, context.started()).map(Answer::typed::<M>)).await;
-    if let Some(result) = answer.result::<M>() {
-        return result;
-    }
-    // The layer's types have no place for any other answer, so it is dropped and told nothing. An
-    // overload here means that the run has been told to wait.
-    if let Some(run) = context.run().filter(|_| answer.overload().is_none()) {
-        let is_result = matches!(answer.reply.status, Status::Ok | Status::Error);
-        run.overrule(if is_result {
-            Answer::internal("a stored result no longer has the method's type", String::new())
-        } else {
-            answer
-        });
-    }
+    let Some(Exit(exit)) = context.extension().cloned() else {
+        return handler(request, context.started()).await;
+    };
+    let run = |context: Context| handler(request, context.started()).map(Answer::typed::<M>);
+    let other = match context.once(run).await {
+        Ok(answer) if matches!(answer.reply.status, Status::Ok | Status::Error) => {
+            match answer.result::<M>() {
+                Some(result) => return result,
+                None => Ok(Answer::internal(
+                    "a stored result no longer has the method's type",
+                    String::new(),
+                )),
+            }
+        }
+        other => other,
+    };
+    let _ = exit.try_send(other);
     pending().await
 }
 
@@ -88,17 +94,25 @@ impl<M: Method> fmt::Debug for HandlerService<M> {
 }
 
 /// Runs one request through a layered handler.
-pub(crate) async fn answer<M, S>(mut service: S, request: M, mut context: Context) -> Answer
+pub(crate) async fn handle<M, S>(mut service: S, request: M, mut context: Context) -> Handled
 where
     M: Method,
     S: Service<(M, Context), Response = MethodResult<M>>,
     S::Error: Into<Box<dyn Error + Send + Sync>>,
 {
-    let leave = context.enter_layers();
+    let mut exited = context.has_key_to_keep().then(|| {
+        let (exit, exited) = mpsc::channel(1);
+        context.extensions_mut().insert(Exit(exit));
+        exited
+    });
     let result = async {
         poll_fn(|task| service.poll_ready(task)).await.map_err(Into::into)?;
         service.call((request, context)).await.map_err(Into::into)
     };
     let failed = |error| Answer::of_layer(error).unwrap_or_else(Answer::rejected);
-    leave(result.await.map_or_else(failed, Answer::typed::<M>))
+    tokio::select! {
+        biased;
+        result = result => Ok(result.map_or_else(failed, Answer::typed::<M>)),
+        Some(handled) = async { exited.as_mut()?.recv().await } => handled,
+    }
 }

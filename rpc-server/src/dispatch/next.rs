@@ -130,7 +130,7 @@ fn outcome_of(error: BoxError) -> Result<Response, Rejection> {
     if error.is::<Overloaded>() {
         return Err(Rejection::overloaded("the server is shedding load"));
     }
-    Answer::of_layer(error).map(Response)
+    Answer::of_layer(error).map(|answer| Response(Ok(answer)))
 }
 
 impl Service<Request> for Next {

@@ -7,7 +7,7 @@ use sqs_rpc_core::Metadata;
 use sqs_rpc_core::internal::envelope::Status;
 
 use super::context::Context;
-use crate::answer::Answer;
+use crate::answer::{Answer, Handled};
 
 /// A request on its way through the [layers](crate::ServerBuilder::layer). Cheap to clone.
 #[derive(Clone, Debug)]
@@ -39,36 +39,40 @@ impl Request {
         self.0.extensions_mut()
     }
 
-    /// Says who the caller is, so that its idempotency keys are its own. Otherwise whoever passes
-    /// the layers with another caller's key and request gets that caller's stored result.
+    /// Says who the caller is, so that its idempotency keys are its own, whatever its headers are.
+    ///
+    /// Otherwise callers share their keys, and a repeat with other headers is a `conflict`.
     pub fn set_caller(&mut self, identity: &str) {
-        self.0.caller = Some(identity.into());
+        self.0.caller = (!identity.is_empty()).then(|| identity.into());
     }
 }
 
 /// What came of a request, on its way back through the layers.
 #[derive(Clone)]
-pub struct Response(pub(super) Answer);
+pub struct Response(pub(super) Handled);
 
 impl Response {
     /// A layer's own failure. `cause` is logged, and the caller learns only `internal`.
     pub fn internal(cause: impl fmt::Display) -> Self {
-        Self(Answer::internal("a layer failed", cause.to_string()))
+        Self(Ok(Answer::internal("a layer failed", cause.to_string())))
     }
 
     /// Whether the handler gave its response, as opposed to any error.
     pub fn is_ok(&self) -> bool {
-        self.0.reply.status == Status::Ok
+        self.0.as_ref().is_ok_and(|answer| answer.reply.status == Status::Ok)
     }
 
     /// The status on the wire: `ok`, `error`, `bad_request`, `unknown_method` or `internal`.
+    ///
+    /// Or `waiting`, with no body, if another run or the store is in the way of the request's
+    /// idempotency key. The request then passes the layers again when it can run.
     pub fn status(&self) -> &'static str {
-        self.0.reply.status.name()
+        self.0.as_ref().map_or("waiting", |answer| answer.reply.status.name())
     }
 
     /// The body of the reply.
     pub fn body(&self) -> &str {
-        &self.0.reply.body
+        self.0.as_ref().map_or("", |answer| &answer.reply.body)
     }
 }
 

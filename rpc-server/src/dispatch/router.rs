@@ -1,23 +1,20 @@
 //! Finds a request's handler, and turns whatever it does into a reply.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, ready};
 use sqs_rpc_core::internal::envelope::Status;
 use sqs_rpc_core::internal::require;
-use sqs_rpc_core::{Method, SetupError};
+use sqs_rpc_core::{Rejection, SetupError};
 
 use super::context::Context;
-use crate::answer::Answer;
+use super::handler::Handler;
+use crate::answer::{Answer, Handled};
 
 /// The built-in method that lists the others.
 pub(super) const DESCRIBE: &str = "rpc.describe";
-
-/// A handler with its types erased.
-pub(crate) type Handler = Box<dyn Fn(Context) -> BoxFuture<'static, Answer> + Send + Sync>;
 
 pub(crate) struct Route {
     pub(crate) name: Arc<str>,
@@ -28,39 +25,30 @@ pub(crate) struct Route {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Plain,
-    /// It sees to idempotency keys itself, inside its layer.
-    Layered,
+    Blocking,
     Stream,
     Deferred,
 }
 
-pub(crate) fn typed<M: Method, F: Future<Output = Answer> + Send + 'static>(
-    handler: impl Fn(M, Context) -> F + Send + Sync + 'static,
-) -> Handler {
-    Box::new(move |context| match serde_json::from_str(&context.message.body) {
-        Ok(request) => handler(request, context).boxed(),
-        Err(error) => {
-            let explanation = format!("the body is not a request for {}: {error}", M::NAME);
-            ready(Answer::failure(Status::BadRequest, explanation)).boxed()
-        }
-    })
-}
-
-pub(crate) fn raw<F: Future<Output = Result<String, String>> + Send + 'static>(
-    handler: impl Fn(String, Context) -> F + Send + Sync + 'static,
-) -> Handler {
-    Box::new(move |context| {
-        handler(context.message.body.to_string(), context.started()).map(Answer::raw).boxed()
-    })
+/// The methods for which a repeat is harmless.
+#[derive(Default)]
+pub(crate) struct Idempotent {
+    pub(crate) methods: BTreeSet<Arc<str>>,
+    pub(crate) fallback: bool,
 }
 
 pub(crate) struct Router {
     routes: BTreeMap<Arc<str>, (Kind, Handler)>,
     fallback: Option<Handler>,
+    idempotent: Idempotent,
 }
 
 impl Router {
-    pub(crate) fn new(handlers: Vec<Route>, fallback: Option<Handler>) -> Result<Self, SetupError> {
+    pub(crate) fn new(
+        handlers: Vec<Route>,
+        fallback: Option<Handler>,
+        mut idempotent: Idempotent,
+    ) -> Result<Self, SetupError> {
         require(
             !handlers.is_empty() || fallback.is_some(),
             "the server has no handler; add a route or a fallback",
@@ -70,30 +58,42 @@ impl Router {
             let is_new = routes.insert(name.clone(), (kind, handler)).is_none();
             require(is_new, format_args!("the method {name:?} has two routes"))?;
         }
-        Ok(Self { routes, fallback })
+        idempotent.methods.insert(DESCRIBE.into());
+        Ok(Self { routes, fallback, idempotent })
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &Arc<str>> {
         self.routes.keys()
     }
 
-    /// Runs the request's handler. Its panic becomes an answer, which the layers see.
-    pub(super) async fn answer(&self, context: Context) -> Answer {
+    pub(super) fn blocks(&self, context: &Context) -> bool {
         let route = self.routes.get(context.method().unwrap_or_default());
-        let route = route.map(|(kind, handler)| (*kind, handler));
-        let Some((kind, handler)) = route.or(self.fallback.as_ref().map(|it| (Kind::Plain, it)))
-        else {
-            return Answer::failure(Status::UnknownMethod, self.explain_unknown(context.method()));
-        };
-        // The handler is called inside the block, as it can panic before it returns a future.
-        let running = AssertUnwindSafe(async {
-            match kind {
-                Kind::Plain if context.is_guarded() => Box::pin(context.once(handler)).await,
-                _ => handler(context).await,
+        route.is_some_and(|(kind, _)| *kind == Kind::Blocking)
+    }
+
+    /// Runs the request's handler. Its panic becomes an answer, which the layers see.
+    pub(super) async fn handle(&self, mut context: Context) -> Handled {
+        let method = context.method().unwrap_or_default();
+        let (kind, handler, is_fallback) = match (self.routes.get(method), &self.fallback) {
+            (Some((kind, handler)), _) => (*kind, handler, false),
+            (None, Some(handler)) => (Kind::Plain, handler, true),
+            (None, None) => {
+                return Ok(Answer::failure(
+                    Status::UnknownMethod,
+                    self.explain_unknown(context.method()),
+                ));
             }
-        });
-        let caught = running.catch_unwind().await;
-        caught.unwrap_or_else(|panic| Answer::panicked("the handler panicked", &*panic))
+        };
+        if context.idempotency_key().is_some() {
+            context.is_idempotent =
+                self.idempotent.methods.contains(method) || is_fallback && self.idempotent.fallback;
+            if let Some(problem) = problem_with_key(&context, kind) {
+                return Ok(Answer::rejected(Rejection::invalid_argument(problem)));
+            }
+        }
+        // The handler is called inside the block, as it can panic before it returns a future.
+        let caught = AssertUnwindSafe(async { handler(context).await }).catch_unwind().await;
+        caught.unwrap_or_else(|panic| Ok(Answer::panicked("the handler panicked", &*panic)))
     }
 
     fn explain_unknown(&self, method: Option<&str>) -> String {
@@ -105,4 +105,23 @@ impl Router {
             None => format!("the request has no attribute Method; set it to one of: {known}"),
         }
     }
+}
+
+/// An idempotency key is a promise, which is kept or refused and never ignored.
+fn problem_with_key(context: &Context, kind: Kind) -> Option<String> {
+    let remedy = match kind {
+        _ if context.idempotency_key() == Some("") => {
+            return Some("the idempotency key is empty".to_owned());
+        }
+        _ if context.is_idempotent || !context.has_key_to_keep() => return None,
+        Kind::Stream => "a stream has no stored result, so start it as a job",
+        Kind::Deferred => "a deferred reply has no stored result, so send no key",
+        Kind::Plain | Kind::Blocking if context.surroundings.records.is_some() => return None,
+        Kind::Plain | Kind::Blocking => "give the server a store",
+    };
+    Some(format!(
+        "the server cannot keep the idempotency key from running twice: {remedy}. Or, if a repeat is \
+         harmless or the handler uses the key itself, set Method::IDEMPOTENT (for a raw route, \
+         ServerBuilder::idempotent)"
+    ))
 }

@@ -1,87 +1,185 @@
 //! Keeps a request hidden from other servers while this one works on it.
+//!
+//! Renewals run on the link that is apart, so they go on whatever a handler does with its thread.
+//! A request that ends before its first renewal never involves that thread.
 
-use std::pin::Pin;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqs_rpc_core::internal::Receipts;
+use parking_lot::Mutex;
 use sqs_rpc_core::internal::limits::MAX_INVISIBILITY;
 use sqs_rpc_core::internal::payload::Payload;
-use tokio::task::coop::unconstrained;
+use sqs_rpc_core::internal::{Link, Receipts};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::monitor::Monitor;
 use crate::outcome::{Disposal, Outcome};
+use crate::run::{Cancellation, Run};
+use crate::settings::Settings;
 
 /// SQS refuses, rather than shortens, a renewal that passes its cap, so we stay clear of it.
 const CAP_MARGIN: Duration = Duration::from_secs(30);
+/// How often a lease that is due looks whether a stall has ended.
+const STALL_CHECK: Duration = Duration::from_millis(50);
 
 /// What the leases on one queue share.
 pub(crate) struct Leases {
-    pub(crate) queue: Arc<str>,
-    pub(crate) visibility_timeout: Duration,
+    queue: Arc<str>,
+    visibility_timeout: Duration,
+    run_through_outages: bool,
     pub(crate) receipts: Receipts,
     pub(crate) monitor: Monitor,
+    young: Mutex<Young>,
+    due_sooner: Notify,
 }
 
-impl Leases {
-    /// An old handle still works on SQS, so a release that arrived late would undo the lease of the
-    /// request's new owner. A lease in its last quarter is therefore left to run out.
-    pub(super) fn release(&self, handle: String, delay: Duration, expires_at: Instant) {
-        let last_chance = expires_at - self.visibility_timeout / 4;
-        self.receipts.release(&self.queue, handle, delay, Some(last_chance));
-    }
+/// When a lease is first due, and a number that tells it from others.
+type Place = (Instant, u64);
+
+/// The leases that have not been renewed yet. Each holds a slot, which bounds them.
+#[derive(Default)]
+struct Young {
+    by_place: BTreeMap<Place, Arc<Held>>,
+    count: u64,
+    /// When they are next looked at, if that is planned.
+    next_look: Option<Instant>,
 }
 
-/// What keeps a request hidden while it is worked on.
-pub(crate) trait Hold: Send {
-    /// Runs `work` meanwhile. Gives `None` if the hold runs out first.
-    fn hold<F: Future<Output: Send> + Send>(
-        &mut self,
-        work: Pin<&mut F>,
-    ) -> impl Future<Output = Option<F::Output>> + Send;
+/// What a lease shares with the task that renews it.
+struct Held {
+    receipt_handle: String,
+    received_at: Instant,
+    expires_at: Mutex<Instant>,
+    run: Arc<Run>,
+    renewing: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 /// Our hold on one delivery. Dropping it settles the request, as interrupted unless told otherwise.
 pub(crate) struct Lease {
     leases: Arc<Leases>,
-    receipt_handle: String,
-    received_at: Instant,
-    expires_at: Instant,
+    place: Place,
+    held: Arc<Held>,
     ending: (Outcome, Disposal),
     payload: Option<Box<Payload>>,
 }
 
-impl Lease {
-    pub(super) fn new(leases: Arc<Leases>, receipt_handle: String, received_at: Instant) -> Self {
-        let expires_at = received_at + leases.visibility_timeout;
-        let ending = (Outcome::Interrupted, Disposal::Release(Duration::ZERO));
-        Self { leases, receipt_handle, received_at, expires_at, ending, payload: None }
+impl Leases {
+    pub(crate) fn new(
+        apart: &Arc<Link>,
+        queue: Arc<str>,
+        settings: &Settings,
+        monitor: Monitor,
+    ) -> Self {
+        Self {
+            receipts: Receipts::new(apart, &queue),
+            queue,
+            visibility_timeout: settings.visibility_timeout,
+            run_through_outages: settings.run_through_outages,
+            monitor,
+            young: Mutex::default(),
+            due_sooner: Notify::new(),
+        }
     }
 
-    async fn renew_until_lost(&mut self) {
-        let visibility_timeout = self.leases.visibility_timeout;
-        let cap = self.received_at + MAX_INVISIBILITY - CAP_MARGIN;
-        while self.expires_at + CAP_MARGIN < cap {
-            sleep_until(self.expires_at - visibility_timeout / 2).await;
-            let until_cap = Duration::from_secs(cap.duration_since(Instant::now()).as_secs());
-            let term = visibility_timeout.min(until_cap);
-            // Boxed, so that the many requests that never renew do not carry its state.
-            match Box::pin(timeout_at(self.expires_at, self.renew(term))).await {
-                Ok(Some(renewed_at)) => self.expires_at = renewed_at + term,
-                Ok(None) | Err(_) => break,
+    /// `run` is stopped if the lease is lost.
+    pub(super) fn take(
+        self: &Arc<Self>,
+        receipt_handle: String,
+        received_at: Instant,
+        run: Arc<Run>,
+    ) -> Lease {
+        let expires_at = Mutex::new(received_at + self.visibility_timeout);
+        let renewing = Mutex::default();
+        let held = Arc::new(Held { receipt_handle, received_at, expires_at, run, renewing });
+        let mut young = self.young.lock();
+        young.count += 1;
+        let place = (received_at + self.visibility_timeout / 2, young.count);
+        if Instant::now() >= self.last_chance(received_at + self.visibility_timeout) {
+            held.run.stop(Cancellation::Stalled);
+        } else {
+            young.by_place.insert(place, held.clone());
+            if young.next_look.is_none_or(|at| place.0 < at) {
+                young.next_look = Some(place.0);
+                self.due_sooner.notify_one();
             }
         }
+        let ending = (Outcome::Interrupted, Disposal::Release(Duration::ZERO));
+        Lease { leases: self.clone(), place, held, ending, payload: None }
+    }
+
+    /// An old handle still works on SQS, so a change that arrived late would undo the lease of the
+    /// request's new owner. A lease in its last quarter is therefore left to run out.
+    fn last_chance(&self, expires_at: Instant) -> Instant {
+        expires_at - self.visibility_timeout / 4
+    }
+
+    pub(super) fn release(&self, handle: String, delay: Duration, expires_at: Instant) {
+        self.receipts.release(&self.queue, handle, delay, Some(self.last_chance(expires_at)));
+    }
+
+    /// Gives each lease that reaches half time a task that renews it. It never ends.
+    pub(crate) async fn keep(self: Arc<Self>) {
+        loop {
+            match self.start_renewing() {
+                Some(next) => drop(timeout_at(next, self.due_sooner.notified()).await),
+                None => self.due_sooner.notified().await,
+            }
+        }
+    }
+
+    fn start_renewing(self: &Arc<Self>) -> Option<Instant> {
+        let (mut young, now) = (self.young.lock(), Instant::now());
+        while let Some(first) = young.by_place.first_entry().filter(|it| it.key().0 <= now) {
+            let held = first.remove();
+            let task = tokio::spawn(self.clone().renew_until_lost(held.clone()));
+            *held.renewing.lock() = Some(AbortOnDropHandle::new(task));
+        }
+        young.next_look = young.by_place.keys().next().map(|(due, _)| *due);
+        young.next_look
+    }
+
+    async fn renew_until_lost(self: Arc<Self>, held: Arc<Held>) {
+        let cap = held.received_at + MAX_INVISIBILITY - CAP_MARGIN;
+        let mut expires_at = *held.expires_at.lock();
+        while expires_at + CAP_MARGIN < cap {
+            sleep_until(expires_at - self.visibility_timeout / 2).await;
+            if !self.is_worth_keeping(&held.run, expires_at).await {
+                return held.run.stop(Cancellation::Stalled);
+            }
+            let until_cap = Duration::from_secs(cap.duration_since(Instant::now()).as_secs());
+            let term = self.visibility_timeout.min(until_cap);
+            let renewal = self.renew(&held.receipt_handle, term, expires_at);
+            let Ok(Some(renewed_at)) = timeout_at(expires_at, renewal).await else { break };
+            expires_at = renewed_at + term;
+            *held.expires_at.lock() = expires_at;
+        }
         // No more can be had, but what we have still holds.
-        sleep_until(self.expires_at).await;
+        sleep_until(expires_at).await;
+        if !(self.run_through_outages && held.run.has_started.get()) {
+            held.run.stop(Cancellation::LeaseLost);
+        }
+    }
+
+    /// Not if it is stuck behind other handlers, or one deadlock would hide it for 12 hours.
+    async fn is_worth_keeping(&self, run: &Run, expires_at: Instant) -> bool {
+        let is_under_way = || run.has_started.get() || run.is_being_polled.get();
+        while !is_under_way() && self.monitor.pulse.is_stalled(Instant::now()) {
+            if Instant::now() >= self.last_chance(expires_at) {
+                return false;
+            }
+            sleep(STALL_CHECK).await;
+        }
+        true
     }
 
     /// A request that hangs would outlast the lease, so a second one joins it half way there.
-    async fn renew(&self, term: Duration) -> Option<Instant> {
-        let Leases { receipts, queue, .. } = &*self.leases;
-        let renew = || receipts.renew(queue, self.receipt_handle.clone(), term);
+    async fn renew(&self, handle: &str, term: Duration, expires_at: Instant) -> Option<Instant> {
+        let renew = || self.receipts.renew(&self.queue, handle.to_owned(), term);
         let second = async {
-            sleep(self.expires_at.duration_since(Instant::now()) / 2).await;
+            sleep(expires_at.duration_since(Instant::now()) / 2).await;
             renew().await
         };
         tokio::select! {
@@ -90,7 +188,9 @@ impl Lease {
             renewed_at = second => renewed_at,
         }
     }
+}
 
+impl Lease {
     /// `payload` is deleted once SQS has confirmed the request's deletion.
     pub(crate) fn settle(
         mut self,
@@ -102,29 +202,20 @@ impl Lease {
     }
 }
 
-impl Hold for Lease {
-    async fn hold<F: Future<Output: Send> + Send>(
-        &mut self,
-        work: Pin<&mut F>,
-    ) -> Option<F::Output> {
-        tokio::select! {
-            biased;
-            output = work => Some(output),
-            // A handler that uses up the task's budget on every poll would starve these timers.
-            () = unconstrained(self.renew_until_lost()) => None,
-        }
-    }
-}
-
 impl Drop for Lease {
     fn drop(&mut self) {
-        let Leases { receipts, queue, monitor, .. } = &*self.leases;
-        let (handle, (outcome, disposal)) = (std::mem::take(&mut self.receipt_handle), self.ending);
+        let Leases { receipts, queue, monitor, young, .. } = &*self.leases;
+        if young.lock().by_place.remove(&self.place).is_none() {
+            self.held.renewing.lock().take();
+        }
+        let (handle, (outcome, disposal)) = (self.held.receipt_handle.clone(), self.ending);
         monitor.record(outcome);
         match disposal {
             Disposal::Delete => receipts.delete(queue, handle, self.payload.take()),
             Disposal::Leave => {}
-            Disposal::Release(delay) => self.leases.release(handle, delay, self.expires_at),
+            Disposal::Release(delay) => {
+                self.leases.release(handle, delay, *self.held.expires_at.lock())
+            }
         }
     }
 }

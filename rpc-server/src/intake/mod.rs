@@ -3,5 +3,5 @@
 mod lease;
 mod polls;
 
-pub(crate) use self::lease::{Hold, Leases};
+pub(crate) use self::lease::Leases;
 pub(crate) use self::polls::{Arrival, Intake};

@@ -6,19 +6,25 @@ use std::time::Duration;
 use sqs_rpc_core::ReceiveOptions;
 use sqs_rpc_core::internal::limits::MAX_BATCH_ENTRIES;
 use sqs_rpc_core::internal::{Budget, Link, LogLimit, Poller, Received, is_fifo, may_be_missing};
+use tokio::time::Instant;
 
 use super::lease::{Lease, Leases};
 use crate::backoff::release_delay;
 use crate::delivery::Delivery;
 use crate::provision::{self, RequestQueue};
+use crate::run::Run;
 use crate::settings::Settings;
 use crate::slot::Slot;
+
+/// How long after a long stall requests are taken singly.
+const CAUTION: Duration = Duration::from_secs(5);
 
 /// A request that was taken from the queue, with the slot that it runs in.
 pub(crate) struct Arrival {
     pub(crate) delivery: Delivery,
     pub(crate) lease: Lease,
     pub(crate) slot: Slot,
+    pub(crate) run: Arc<Run>,
 }
 
 pub(crate) struct Intake<'a> {
@@ -50,15 +56,27 @@ impl<'a> Intake<'a> {
 
     /// Waits for a poll to succeed, and gives what it brought. Cancel safe.
     pub(crate) async fn next(&mut self) -> impl Iterator<Item = Arrival> {
-        let Received { messages, mut slots, at, .. } = self.poll().await;
+        let received = self.poll().await;
+        let leased_at = self.leased_at(&received);
+        let Received { messages, mut slots, at, .. } = received;
+        // Each stall costs a receive of every request that is caught in it. So after a long one we
+        // take one request at a time, or a backlog behind blocking handlers would be dead-lettered.
+        let (pulse, lease) = (&self.leases.monitor.pulse, self.settings.visibility_timeout);
+        let stall = pulse.last_stall(Instant::now()).filter(|it| it.end - it.start > lease / 2);
+        self.poller.go_singly(stall.map(|stall| stall.end + CAUTION));
         messages.into_iter().filter_map(move |mut message| {
-            let handle = std::mem::take(&mut message.receipt_handle);
-            let lease = Lease::new(self.leases.clone(), handle, at);
+            let (handle, run) =
+                (std::mem::take(&mut message.receipt_handle), Arc::<Run>::default());
+            let lease = self.leases.take(handle, leased_at, run.clone());
             // A message beyond those asked for has no slot; dropping its lease releases it.
             let slot = Slot::new(slots.split(1)?);
             let delivery = Delivery::new(message, at, || self.link.transport().now());
-            Some(Arrival { delivery, lease, slot })
+            Some(Arrival { delivery, lease, slot, run })
         })
+    }
+
+    fn leased_at(&self, &Received { at, took, .. }: &Received) -> Instant {
+        self.leases.monitor.pulse.earliest_arrival(at - took..at)
     }
 
     /// While polls fail, this makes a queue that has vanished again.
@@ -96,6 +114,7 @@ impl<'a> Intake<'a> {
 
     async fn release_arrivals(&mut self) {
         while let Some(received) = self.poller.drain().await {
+            let expires_at = self.leased_at(&received) + self.settings.visibility_timeout;
             for message in received.messages {
                 // Our own open polls could take it again and again, and use up its receives.
                 let delay = match message.receive_count {
@@ -104,7 +123,6 @@ impl<'a> Intake<'a> {
                     }
                     _ => Duration::ZERO,
                 };
-                let expires_at = received.at + self.settings.visibility_timeout;
                 self.leases.release(message.receipt_handle, delay, expires_at);
             }
         }

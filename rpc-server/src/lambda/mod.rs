@@ -21,10 +21,10 @@ use tower_service::Service;
 use tracing::Instrument;
 
 use crate::delivery::Delivery;
-use crate::intake::Hold;
 use crate::monitor::Monitor;
 use crate::outcome::{Disposal, Outcome};
 use crate::pipeline::Pipeline;
+use crate::run::Run;
 use crate::settings::Settings;
 use crate::slot::Slot;
 
@@ -67,7 +67,7 @@ impl Lambda {
         let function = Function {
             slots: Arc::new(Semaphore::new(settings.max_concurrency)),
             receipts: Receipts::new(&pipeline.link, &queue),
-            monitor: Monitor::new(pipeline.link.clone()),
+            monitor: Monitor::new(pipeline.link.clone(), None),
             queue,
             pipeline,
         };
@@ -139,15 +139,16 @@ impl Function {
             if disposal == Disposal::Delete {
                 // Lambda can keep a message for minutes after its first receive.
                 message.first_received_at = message.first_received_at.max(now);
-                let delivery = Delivery::new(message, arrived, || now);
-                (outcome, disposal) = self.pass(&delivery, cutoff).await.unwrap_or_else(|| {
-                    tracing::warn!(
-                        message_id = id,
-                        "a request was cut off, as the function's time is up"
-                    );
-                    (Outcome::Interrupted, Disposal::Release(Duration::ZERO))
-                });
-                payload = self.pipeline.spent_payload(&delivery, outcome);
+                let (delivery, run) = (Delivery::new(message, arrived, || now), Arc::default());
+                (outcome, disposal) =
+                    self.pass(&delivery, &run, cutoff).await.unwrap_or_else(|| {
+                        tracing::warn!(
+                            message_id = id,
+                            "a request was cut off, as the function's time is up"
+                        );
+                        (Outcome::Interrupted, Disposal::Release(Duration::ZERO))
+                    });
+                payload = self.pipeline.spent_payload(&delivery, &run, outcome);
             }
             self.monitor.record(outcome);
             items.push(Item { id, receipt_handle, disposal, payload });
@@ -155,25 +156,19 @@ impl Function {
         items
     }
 
-    async fn pass(&self, delivery: &Delivery, cutoff: Instant) -> Option<(Outcome, Disposal)> {
+    /// Lambda requires a visibility timeout of at least the function's own, so nothing is renewed.
+    async fn pass(
+        &self,
+        delivery: &Delivery,
+        run: &Arc<Run>,
+        cutoff: Instant,
+    ) -> Option<(Outcome, Disposal)> {
         let passing = async {
             let mut slot = Slot::new(self.slots.clone().acquire_owned().await.ok()?);
             (Instant::now() < cutoff).then_some(())?;
-            Some(self.pipeline.pass(delivery, &mut HeldByLambda, &mut slot).await)
+            Some(self.pipeline.pass(delivery, run, &mut slot).await)
         };
         timeout_at(cutoff, passing).await.ok()?
-    }
-}
-
-/// Lambda requires a visibility timeout of at least the function's own, so nothing is renewed.
-struct HeldByLambda;
-
-impl Hold for HeldByLambda {
-    async fn hold<F: Future<Output: Send> + Send>(
-        &mut self,
-        work: Pin<&mut F>,
-    ) -> Option<F::Output> {
-        Some(work.await)
     }
 }
 

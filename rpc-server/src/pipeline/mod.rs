@@ -1,35 +1,33 @@
 //! Takes one delivery of a request from intake through the other three stages.
 
-mod long;
+mod execution;
 mod parts;
-mod passage;
+mod supervisor;
 
-use std::pin::pin;
 use std::sync::Arc;
 
 use sqs_rpc_core::internal::envelope;
 use sqs_rpc_core::internal::payload::Payload;
 use tracing::Instrument;
 
-use self::long::Long;
+use self::execution::Execution;
 pub(crate) use self::parts::Pipeline;
-use self::passage::Passage;
 use crate::admission::Verdict;
 use crate::delivery::Delivery;
-use crate::intake::{Arrival, Hold};
+use crate::intake::Arrival;
 use crate::outcome::{Disposal, Outcome};
-use crate::run::Cancellation;
+use crate::run::Run;
 use crate::settlement::{Event, Extras};
 use crate::slot::Slot;
 
 impl Pipeline {
     /// Not an `async fn`, which would hold its arguments twice.
     pub(crate) fn serve(self: Arc<Self>, arrival: Arrival) -> impl Future<Output = ()> {
-        let Arrival { delivery, mut lease, mut slot } = arrival;
+        let Arrival { delivery, lease, mut slot, run } = arrival;
         slot.count(self.share_of(&delivery));
         async move {
-            let (outcome, disposal) = self.pass(&delivery, &mut lease, &mut slot).await;
-            lease.settle(outcome, disposal, self.spent_payload(&delivery, outcome));
+            let (outcome, disposal) = self.pass(&delivery, &run, &mut slot).await;
+            lease.settle(outcome, disposal, self.spent_payload(&delivery, &run, outcome));
             drop((delivery, slot));
         }
     }
@@ -38,70 +36,55 @@ impl Pipeline {
     pub(crate) async fn pass(
         &self,
         delivery: &Delivery,
-        lease: &mut impl Hold,
+        run: &Arc<Run>,
         slot: &mut Slot,
     ) -> (Outcome, Disposal) {
         let (span, meters) = self.meters.begin(delivery);
-        let passage = Passage { pipeline: self, delivery, meters, span: &span, run: None };
-        let (outcome, disposal) = admit(&passage, lease, slot).instrument(span.clone()).await;
-        meters.end(&span, outcome);
-        (outcome, disposal)
+        let stages = async {
+            let (mut extras, mut first) = (Extras::default(), None);
+            let event = match self.admission.check(delivery) {
+                Verdict::Run(claim) => {
+                    let first = first.insert(claim);
+                    let execution =
+                        Execution { pipeline: self, delivery, run, meters, span: &span, first };
+                    execution.supervised(slot, &mut extras).await
+                }
+                Verdict::CopyOfRunning(original) => {
+                    self.rooms.try_enter(delivery, slot);
+                    Event::CopyOf(tokio::select! {
+                        biased;
+                        outcome = original => outcome.unwrap_or(Outcome::Interrupted),
+                        _ = run.stopped() => Outcome::Interrupted,
+                    })
+                }
+                Verdict::CopyOfEnded(outcome) => Event::CopyOf(outcome),
+                Verdict::AddressRefused => Event::AddressRefused,
+                Verdict::Expired => Event::Expired,
+            };
+            let (outcome, disposal) = self.settlement.conclude(event, delivery, &mut extras).await;
+            if let Some(first) = first {
+                first.end(outcome);
+            }
+            meters.end(&span, outcome);
+            (outcome, disposal)
+        };
+        stages.instrument(span.clone()).await
     }
 
     /// The payload that can go once the request has. Dropping it leaves it in the store.
+    ///
+    /// One that anyone could have named goes only if the request got past the layers.
     pub(crate) fn spent_payload(
         &self,
         delivery: &Delivery,
+        run: &Run,
         outcome: Outcome,
     ) -> Option<Box<Payload>> {
-        let store = self
-            .store()
+        let records = self.surroundings.records.as_ref();
+        let records = records
             .filter(|_| outcome.frees_payload() && envelope::is_pointer(&delivery.message))?;
-        let mut payload = Payload::at(store, &delivery.message.body).ok()?;
-        payload.keep();
-        Some(Box::new(payload))
+        let payload =
+            Payload::at(&records.store_apart, &records.queue, &delivery.message.body).ok()?;
+        (payload.is_own() || run.has_started.get()).then(|| Box::new(payload))
     }
-}
-
-async fn admit(
-    passage: &Passage<'_>,
-    lease: &mut impl Hold,
-    slot: &mut Slot,
-) -> (Outcome, Disposal) {
-    let &Passage { pipeline, delivery, .. } = passage;
-    let mut extras = None::<Box<Extras>>;
-    let (event, claim) = match pipeline.admission.check(delivery) {
-        Verdict::Run(claim) if pipeline.is_plain(delivery) => {
-            let ran = lease.hold(pin!(passage.unless_cut_short(|| passage.run(&claim)))).await;
-            (ran.unwrap_or(Event::Cancelled(Cancellation::LeaseLost)), Some(claim))
-        }
-        // Boxed, so that a plain request does not carry its state.
-        Verdict::Run(claim) => (
-            Box::pin(Long::pass(
-                passage,
-                &claim,
-                lease,
-                slot,
-                extras.get_or_insert_default().as_mut(),
-            ))
-            .await,
-            Some(claim),
-        ),
-        Verdict::CopyOfRunning(original) => {
-            if let Some(rooms) = &pipeline.rooms {
-                rooms.try_enter(delivery, slot);
-            }
-            let outcome = lease.hold(pin!(original)).await.and_then(Result::ok);
-            (Event::CopyOf(outcome.unwrap_or(Outcome::Interrupted)), None)
-        }
-        Verdict::CopyOfEnded(outcome) => (Event::CopyOf(outcome), None),
-        Verdict::AddressRefused => (Event::AddressRefused, None),
-        Verdict::Expired => (Event::Expired, None),
-    };
-    let (outcome, disposal) =
-        pipeline.settlement.conclude(event, delivery, lease, extras.as_deref_mut()).await;
-    if let Some(claim) = claim {
-        claim.end(outcome);
-    }
-    (outcome, disposal)
 }

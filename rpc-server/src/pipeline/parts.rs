@@ -16,15 +16,16 @@ use crate::settlement::Settlement;
 
 pub(crate) struct Pipeline {
     pub(crate) link: Arc<Link>,
+    /// For leases and claims, which no handler may hold up.
+    pub(crate) apart: Arc<Link>,
     pub(crate) admission: Admission,
-    pub(crate) rooms: Option<Rooms>,
+    pub(crate) rooms: Rooms,
     pub(crate) control: Option<ControlQueue>,
     pub(crate) dispatcher: Dispatcher,
     pub(crate) settlement: Settlement,
     pub(crate) meters: Meters,
     pub(crate) surroundings: Arc<Surroundings>,
     pub(crate) cancel_at_deadline: bool,
-    pub(crate) run_through_outages: bool,
     /// Cancels the handlers that are still running.
     pub(crate) grace_over: CancellationToken,
 }
@@ -40,13 +41,5 @@ impl Pipeline {
             |store: &Arc<StoreLink>| stated_size(&delivery.message).min(store.max_payload_bytes);
         let bytes = received_size(&delivery.message).saturating_add(self.store().map_or(0, stated));
         self.settlement.replies.budget.take(1, bytes)
-    }
-
-    /// Whether the request needs nothing but its handler. A server with a store has rooms.
-    pub(super) fn is_plain(&self, delivery: &Delivery) -> bool {
-        self.rooms.is_none()
-            && !self.run_through_outages
-            && !self.control.as_ref().is_some_and(|control| control.serves(delivery))
-            && !delivery.needs_store()
     }
 }

@@ -17,8 +17,9 @@ use super::findings::{
 };
 use crate::settings::Settings;
 
-/// Shorter than the dead-letter queue's, where a message's age keeps counting.
-const REQUEST_RETENTION: Duration = Duration::from_secs(4 * 24 * 60 * 60);
+/// SQS drops an older message without a word. This is two days short of the dead-letter queue's,
+/// where a message's age keeps counting.
+const REQUEST_RETENTION: Duration = Duration::from_hours(12 * 24);
 
 /// The queue that a server reads.
 pub(crate) struct RequestQueue {

@@ -1,14 +1,17 @@
 //! A server's claim on a record: renewed while it works, and ended with a result or given back.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use sqs_rpc_core::internal::StoreLink;
 use sqs_rpc_core::internal::envelope::Reply;
 use sqs_rpc_core::internal::record::{Record, millis};
 use sqs_rpc_core::store::StoreError;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::access::Records;
 use crate::run::{Cancellation, Run};
 
 /// How long a claim outlasts its server.
@@ -20,8 +23,70 @@ pub(super) const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(3);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
 
-/// Dropping it gives the record back in the background, or writes its result if that has failed.
+/// It is renewed for as long as it lives, whatever its handler does with its thread. Dropping it
+/// gives the record back.
 pub(crate) struct Claim {
+    result: oneshot::Sender<Reply>,
+    keeper: JoinHandle<Result<bool, StoreError>>,
+}
+
+impl Claim {
+    /// Writes the result, unless the claim has been lost. Says whether the record has now ended.
+    pub(crate) async fn finish(self, reply: Reply) -> Result<bool, StoreError> {
+        let _ = self.result.send(reply);
+        self.keeper.await.map_err(StoreError::transient)?
+    }
+}
+
+impl Records {
+    /// Claims the record that `choose` gives, if it gives one. Otherwise gives the record as it is.
+    ///
+    /// A claimed record is looked at every `interval`: to renew the claim, to write progress, and to
+    /// see whether it is cancelled.
+    pub(super) async fn claim(
+        &self,
+        key: &str,
+        run: &Arc<Run>,
+        interval: Duration,
+        as_of: Option<SystemTime>,
+        choose: impl Fn(Option<&Record>, u64) -> Option<Record>,
+    ) -> Result<Result<Claim, Option<Record>>, StoreError> {
+        // Made first, since a write that fails or is dropped may have taken effect.
+        let mut keeper = Keeper {
+            store: self.store_apart.clone(),
+            key: key.to_owned(),
+            id: self.store.link().entropy().id(),
+            run: run.clone(),
+            renewed_at: Instant::now(),
+            result: None,
+            may_be_held: false,
+        };
+        let change = |record: Option<&Record>, now| {
+            if record.is_some_and(|record| record.belongs_to(&keeper.id)) {
+                return None;
+            }
+            let mut chosen = choose(record, now)?;
+            if chosen.is_open() {
+                (chosen.run, chosen.time, chosen.progress) =
+                    (Some(keeper.id.clone()), now + millis(TERM), None);
+                (keeper.renewed_at, keeper.may_be_held) = (Instant::now(), true);
+            }
+            Some(chosen)
+        };
+        let record = self.store.update_as_of(as_of, key, change).await?;
+        keeper.may_be_held = record.as_ref().is_some_and(|record| record.belongs_to(&keeper.id));
+        if !keeper.may_be_held {
+            return Ok(Err(record));
+        } else if Instant::now() + interval >= keeper.valid_until() {
+            return Err(StoreError::transient("the claim took too long"));
+        }
+        let (result, awaited) = oneshot::channel();
+        Ok(Ok(Claim { result, keeper: self.store_apart.spawn(keeper.keep(interval, awaited)) }))
+    }
+}
+
+/// Dropping it gives the record back in the background, or writes its result if that has failed.
+struct Keeper {
     store: Arc<StoreLink>,
     key: String,
     id: Arc<str>,
@@ -31,45 +96,23 @@ pub(crate) struct Claim {
     may_be_held: bool,
 }
 
-impl Claim {
-    /// Claims the record that `choose` gives, if it gives one. Otherwise gives the record as it is.
-    pub(super) async fn take(
-        store: &Arc<StoreLink>,
-        key: &str,
-        run: &Arc<Run>,
-        choose: impl Fn(Option<&Record>, u64) -> Option<Record>,
-    ) -> Result<Result<Self, Option<Record>>, StoreError> {
-        let (id, renewed_at) = (store.link().entropy().id(), Instant::now());
-        // Made first, since a write that fails or is dropped may have taken effect.
-        let mut claim = Self {
-            store: store.clone(),
-            key: key.to_owned(),
-            id,
-            run: run.clone(),
-            renewed_at,
-            result: None,
-            may_be_held: false,
+impl Keeper {
+    async fn keep(
+        mut self,
+        interval: Duration,
+        mut result: oneshot::Receiver<Reply>,
+    ) -> Result<bool, StoreError> {
+        let reply = tokio::select! {
+            biased;
+            reply = &mut result => reply,
+            () = self.renew_until_lost(interval) => {
+                self.run.stop(Cancellation::ClaimLost);
+                return Ok(false);
+            }
         };
-        let change = |record: Option<&Record>, now| {
-            if record.is_some_and(|record| record.belongs_to(&claim.id)) {
-                return None;
-            }
-            let mut chosen = choose(record, now)?;
-            if chosen.is_open() {
-                (chosen.run, chosen.time, chosen.progress) =
-                    (Some(claim.id.clone()), now + millis(TERM), None);
-                (claim.renewed_at, claim.may_be_held) = (Instant::now(), true);
-            }
-            Some(chosen)
-        };
-        let record = store.update(key, change).await?;
-        claim.may_be_held = record.as_ref().is_some_and(|record| record.belongs_to(&claim.id));
-        match claim.may_be_held {
-            true if Instant::now() >= claim.valid_until() => {
-                Err(StoreError::transient("the claim took too long"))
-            }
-            true => Ok(Ok(claim)),
-            false => Ok(Err(record)),
+        match reply {
+            Ok(reply) => self.finish(reply).await,
+            Err(_) => Ok(false),
         }
     }
 
@@ -77,30 +120,15 @@ impl Claim {
         self.renewed_at + TERM - MARGIN
     }
 
-    /// Runs `work`, and meanwhile looks at the record every `interval`: to renew the claim, to write
-    /// progress, and to see whether it is cancelled.
-    pub(crate) async fn during<T>(
-        &mut self,
-        interval: Duration,
-        work: impl Future<Output = T>,
-    ) -> T {
-        let keep = async {
-            self.renew_until_lost(interval).await;
-            self.run.stop(Cancellation::ClaimLost);
-            std::future::pending().await
-        };
-        tokio::select! {
-            biased;
-            output = work => output,
-            // A handler that uses up the task's budget on every poll would starve the timers.
-            never = tokio::task::coop::unconstrained(keep) => never,
-        }
-    }
-
+    /// It goes on after it has had to stop the run, since a handler that blocks does not stop.
     async fn renew_until_lost(&mut self, interval: Duration) {
         let mut pause = interval;
-        while Instant::now() + pause < self.valid_until() {
-            sleep(pause).await;
+        while self.run.reason() != Some(Cancellation::Stalled) {
+            let is_in_time = Instant::now() + pause < self.valid_until();
+            if !is_in_time {
+                self.run.stop(Cancellation::ClaimLost);
+            }
+            sleep(if is_in_time { pause } else { interval }).await;
             let (began, progress) = (Instant::now(), self.run.items.progress());
             let (is_due, mut has_written) = (began >= self.renewed_at + RENEWAL_INTERVAL, false);
             let renew = |record: Option<&Record>, now| {
@@ -111,7 +139,8 @@ impl Claim {
                 (renewed.time, renewed.progress) = (now + millis(TERM), progress.clone());
                 Some(renewed)
             };
-            let limit = self.valid_until().min(began + RENEWAL_TIMEOUT);
+            let limit = began + RENEWAL_TIMEOUT;
+            let limit = if is_in_time { limit.min(self.valid_until()) } else { limit };
             let Ok(Ok(record)) = timeout_at(limit, self.store.update(&self.key, renew)).await
             else {
                 pause = PAUSE_AFTER_FAILURE;
@@ -128,8 +157,7 @@ impl Claim {
         }
     }
 
-    /// Writes the result, unless the claim has been lost meanwhile.
-    pub(crate) async fn finish(&mut self, reply: Reply) -> Result<(), StoreError> {
+    async fn finish(&mut self, reply: Reply) -> Result<bool, StoreError> {
         let reply = self.result.insert(self.store.fit(reply)).clone();
         let (store, change, longer) =
             (&self.store, self.ending(), StoreLink::allowance(reply.body.len()));
@@ -146,21 +174,25 @@ impl Claim {
             store.update(&self.key, &change).await
         };
         let record = store.persist(Instant::now() + TERM, write).await?;
-        if record.and_then(|it| it.reply()).is_none_or(|it| it.body != reply.body) {
+        if record.as_ref().and_then(Record::reply).is_none_or(|it| it.body != reply.body) {
             tracing::warn!(
                 key = self.key,
                 "a claim was lost before its result was stored, so the work may be repeated"
             );
         }
         self.may_be_held = false;
-        Ok(())
+        Ok(record.is_some_and(|record| !record.is_open()))
     }
 
     fn ending(&self) -> impl Fn(Option<&Record>, u64) -> Option<Record> + use<> {
         let (id, result, progress) =
             (self.id.clone(), self.result.clone(), self.run.items.progress());
+        let has_started = self.run.has_started.get();
         move |record, now| {
             let mut record = record.filter(|record| record.belongs_to(&id))?.clone();
+            if let Some(job) = &mut record.job {
+                job.has_begun |= has_started;
+            }
             (record.run, record.time, record.progress) = (None, now, progress.clone());
             let done = result.as_ref().map(|reply| record.done(reply, now));
             Some(done.or_else(|| record.due_end(now)).unwrap_or(record))
@@ -168,7 +200,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for Keeper {
     fn drop(&mut self) {
         if self.may_be_held {
             let (key, change) = (std::mem::take(&mut self.key), self.ending());

@@ -5,8 +5,7 @@ mod outflow;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
-use tokio::sync::Notify;
+use sqs_rpc_core::internal::envelope::Status;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::outflow::{Batch, MAX_ITEM_BYTES, Outflow};
@@ -17,6 +16,8 @@ use crate::answer::Answer;
 pub(crate) enum Cancellation {
     Deadline,
     LeaseLost,
+    /// Other handlers held the runtime's threads, so it was given up before it had started.
+    Stalled,
     GraceOver,
     /// Its caller has left, or its job was cancelled.
     Unwanted,
@@ -33,7 +34,7 @@ pub(crate) enum Cancellation {
 impl Cancellation {
     /// If not, another server may already be starting on the request, or this one is ending.
     pub(crate) fn leaves_time_to_clean_up(self) -> bool {
-        !matches!(self, Self::LeaseLost | Self::GraceOver | Self::ClaimLost)
+        !matches!(self, Self::LeaseLost | Self::Stalled | Self::GraceOver | Self::ClaimLost)
     }
 }
 
@@ -43,12 +44,30 @@ pub(crate) struct Run {
     pub(crate) cancelled: CancellationToken,
     reason: OnceLock<Cancellation>,
     overruling: OnceLock<Answer>,
-    is_watched: AtomicBool,
-    has_begun: AtomicBool,
-    /// The record that it must wait for.
-    obstacle: Mutex<Option<String>>,
-    obstructed: Notify,
+    /// The handler looks out for its cancellation, and so will want to clean up.
+    pub(crate) is_watched: Flag,
+    /// The handler has learnt of its cancellation, and so may have cut its work short.
+    pub(crate) has_heard: Flag,
+    /// The handler has been called.
+    pub(crate) has_started: Flag,
+    /// The handler is on a thread of its own, where nothing can stop it.
+    pub(crate) has_thread: Flag,
+    /// The request's task is at work just now, perhaps in a layer that blocks.
+    pub(crate) is_being_polled: Flag,
     pub(crate) items: Outflow,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Flag(AtomicBool);
+
+impl Flag {
+    pub(crate) fn get(&self) -> bool {
+        self.0.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn set(&self, value: bool) {
+        self.0.store(value, Ordering::Release);
+    }
 }
 
 impl Run {
@@ -78,42 +97,22 @@ impl Run {
         self.overruling.get().cloned()
     }
 
-    /// Notes that the handler looks out for its cancellation, and so will want to clean up.
-    pub(crate) fn watch(&self) -> &CancellationToken {
-        self.is_watched.store(true, Ordering::Relaxed);
-        &self.cancelled
+    /// Tells the handler whether it is cancelled.
+    pub(crate) fn tell_handler(&self) -> bool {
+        let is_cancelled = self.cancelled.is_cancelled();
+        self.is_watched.set(true);
+        if is_cancelled {
+            self.has_heard.set(true);
+        }
+        is_cancelled
     }
 
-    pub(crate) fn is_watched(&self) -> bool {
-        self.is_watched.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn begin(&self) {
-        self.has_begun.store(true, Ordering::Relaxed);
-    }
-
-    pub(crate) fn has_begun(&self) -> bool {
-        self.has_begun.load(Ordering::Relaxed)
-    }
-
-    /// Has the request start over once the record with this key can be claimed.
-    pub(crate) fn wait_for(&self, key: String) {
-        self.has_begun.store(false, Ordering::Relaxed);
-        *self.obstacle.lock() = Some(key);
-        self.obstructed.notify_one();
-    }
-
-    pub(crate) fn take_obstacle(&self) -> Option<String> {
-        self.obstacle.lock().take()
-    }
-
-    pub(crate) fn is_obstructed(&self) -> bool {
-        self.obstacle.lock().is_some()
-    }
-
-    pub(crate) async fn until_obstructed(&self) {
-        while !self.is_obstructed() {
-            self.obstructed.notified().await;
+    /// Whether `answer` is the result of the whole work. After a stop, an error may stem from that.
+    pub(crate) fn is_whole(&self, answer: &Answer) -> bool {
+        match self.reason() {
+            None => true,
+            Some(Cancellation::Overruled) => false,
+            Some(_) => answer.reply.status == Status::Ok && !self.has_heard.get(),
         }
     }
 }

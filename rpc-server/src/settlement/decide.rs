@@ -26,6 +26,8 @@ pub(crate) enum Event {
     AddressRefused,
     /// Its deadline passed before it could run.
     Expired,
+    /// It is a job that has waited for longer than its starter allows.
+    JobLost,
     /// It was still waiting to run when shutdown began.
     NotStarted,
     /// The layers have no room for it for at least this long, and no caller would try again.
@@ -121,6 +123,7 @@ pub(super) fn decide<'a>(
     match event {
         Event::AddressRefused | Event::Incomplete(_) => towards_dead_letters(Outcome::Unanswerable),
         Event::Expired | Event::Cancelled(Cancellation::Deadline) => delete(Outcome::Expired),
+        Event::JobLost => delete(Outcome::Lost),
         Event::Cancelled(Cancellation::Unwanted) => delete(Outcome::Cancelled),
         Event::Cancelled(Cancellation::Superseded) => {
             Decision::End(Outcome::Interrupted, Disposal::Leave)

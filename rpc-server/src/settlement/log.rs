@@ -35,6 +35,9 @@ impl Log {
             (Event::Cancelled(reason), _) => {
                 cancelled(*reason).into_iter().for_each(|it| warn(it, &""))
             }
+            (Event::JobLost, _) => {
+                warn("a job was dropped, as no server took it within its start_within", &"")
+            }
             (Event::Incomplete(cause), _) => {
                 warn("a request was put back, for want of what it has in the store", cause)
             }
@@ -109,6 +112,9 @@ fn cancelled(reason: Cancellation) -> Option<&'static str> {
         }
         Cancellation::ClaimLost => {
             "the handler was cancelled, since its claim in the store could not be renewed"
+        }
+        Cancellation::Stalled => {
+            "a request was given up, as handlers held all threads; use route_blocking"
         }
         Cancellation::GraceOver => "the handler was cancelled at the end of the grace period",
         _ => return None,

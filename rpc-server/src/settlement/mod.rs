@@ -6,20 +6,20 @@ mod outbox;
 mod packing;
 mod replies;
 
-use std::pin::pin;
 use std::sync::Arc;
 
+use sqs_rpc_core::internal::envelope::Reply;
 use sqs_rpc_core::internal::{Link, StoreLink, is_fifo};
 
 pub(crate) use self::decide::Event;
 use self::decide::{Decision, Rules, Situation, decide};
 use self::log::Log;
-pub(crate) use self::replies::{Replies, StreamEnd};
+pub(crate) use self::replies::{Replies, StreamEnd, Unsent};
 use crate::delivery::Delivery;
-use crate::intake::Hold;
 use crate::outcome::{Disposal, Outcome};
 use crate::provision::RequestQueue;
 use crate::records::Claim;
+use crate::run::Cancellation;
 use crate::settings::Settings;
 
 pub(crate) struct Settlement {
@@ -54,54 +54,48 @@ impl Settlement {
     }
 
     /// Acts on what has happened to a request, until all that is left is to end its lease.
+    ///
+    /// The work is done, so its reply is worth sending even if the lease is lost meanwhile.
     pub(crate) async fn conclude(
         &self,
         mut event: Event,
         delivery: &Delivery,
-        lease: &mut impl Hold,
-        mut extras: Option<&mut Extras>,
+        extras: &mut Extras,
     ) -> (Outcome, Disposal) {
         loop {
             let situation = Situation {
                 reply_address: delivery.reply_address(),
                 time_left: delivery.time_left(),
                 receive_count: delivery.message.receive_count,
-                is_job: extras.as_ref().is_some_and(|it| it.job.is_some()),
+                is_job: extras.job.is_some(),
             };
             let decision = decide(&event, situation, &self.rules);
             self.log.report(delivery, &event, &decision);
-            if let Decision::End(outcome, disposal) = decision {
-                return (outcome, disposal);
-            }
-            let mut sending = pin!(self.carry_out(decision, delivery, extras.as_deref_mut()));
-            event = match lease.hold(sending.as_mut()).await {
-                Some(sent) => sent,
-                // The work is done, so its reply is worth sending even without the lease.
-                None => sending.await,
+            event = match decision {
+                Decision::End(outcome, disposal) => return (outcome, disposal),
+                Decision::Reply(address, reply) => {
+                    let stream = extras.stream.as_ref();
+                    Event::Replied(
+                        self.replies.send_or_explain(delivery, address, reply, stream).await,
+                    )
+                }
+                Decision::Copy(target, queue) => {
+                    Event::Copied(target, self.replies.copy(delivery, target, queue).await)
+                }
+                Decision::Record(reply) => record(extras.job.take(), reply).await,
             };
         }
     }
+}
 
-    async fn carry_out(
-        &self,
-        decision: Decision<'_>,
-        delivery: &Delivery,
-        extras: Option<&mut Extras>,
-    ) -> Event {
-        match (decision, extras) {
-            (Decision::Reply(address, reply), extras) => {
-                let stream = extras.and_then(|it| it.stream.as_ref());
-                Event::Replied(self.replies.send(delivery, address, reply, stream).await)
-            }
-            (Decision::Copy(target, queue), _) => {
-                Event::Copied(target, self.replies.copy(delivery, target, queue).await)
-            }
-            (Decision::Record(reply), Some(Extras { job: Some(claim), .. })) => {
-                Event::Recorded(Box::pin(claim.finish(reply)).await)
-            }
-            (Decision::Record(_) | Decision::End(..), _) => {
-                unreachable!("only a job is recorded, and an end needs nothing done")
-            }
-        }
+/// A job's request is deleted only once its record has ended.
+async fn record(claim: Option<Claim>, reply: Reply) -> Event {
+    let has_ended = match claim {
+        Some(claim) => claim.finish(reply).await,
+        None => Ok(false),
+    };
+    match has_ended {
+        Ok(false) => Event::Cancelled(Cancellation::ClaimLost),
+        recorded => Event::Recorded(recorded.map(drop)),
     }
 }

@@ -9,20 +9,22 @@ use sqs_rpc_core::internal::limits::{
 };
 use sqs_rpc_core::internal::pack::PACK;
 use sqs_rpc_core::internal::payload::{Payload, PayloadError};
-use sqs_rpc_core::internal::{Budget, Link, StoreLink, is_fifo, is_transient};
-use sqs_rpc_core::{OutgoingMessage, TransportError};
+use sqs_rpc_core::internal::{
+    Budget, Link, StoreLink, is_fifo, is_transient, may_be_too_large, options,
+};
+use sqs_rpc_core::store::StoreError;
+use sqs_rpc_core::{OutgoingMessage, TransportError, TransportErrorKind};
 use tokio::time::Instant;
 
 use super::decide::Target;
 use super::log::Log;
 use super::outbox::{Outbox, Terms};
+use crate::answer::Answer;
 use crate::delivery::Delivery;
 use crate::settings::Settings;
 
 /// How long a reply is retried when its request has no deadline.
 const REPLY_PATIENCE: Duration = Duration::from_secs(60);
-/// No queue's `MaximumMessageSize` can be less.
-const ALWAYS_FITS_BYTES: usize = 1024;
 
 pub(crate) struct Replies {
     link: Arc<Link>,
@@ -38,6 +40,14 @@ pub(crate) struct Replies {
 pub(crate) struct StreamEnd {
     pub(crate) run: Arc<str>,
     pub(crate) count: u64,
+}
+
+/// Why a reply was not sent.
+pub(crate) enum Unsent {
+    Sqs(TransportError),
+    Store(StoreError),
+    /// It can never be sent. This failure says why.
+    Unfit(Reply),
 }
 
 impl Replies {
@@ -57,59 +67,79 @@ impl Replies {
         delivery.deadline().unwrap_or_else(|| Instant::now() + self.patience)
     }
 
-    pub(crate) async fn send(
+    /// Sends `reply`, or a failure in its place if waiting would not help.
+    pub(crate) async fn send_or_explain(
         &self,
         delivery: &Delivery,
         address: &Arc<str>,
         mut reply: Reply,
         stream: Option<&StreamEnd>,
     ) -> Result<(), TransportError> {
-        let (give_up_at, log) = (self.give_up_at(delivery), &self.log);
-        let write = |reply| self.write(delivery, address, reply, stream);
-        let terms = Terms {
-            give_up_at,
-            new_until: delivery.reply_queue_new_until,
-            may_pack: delivery.accepts(PACK),
+        loop {
+            reply = match self.send(delivery, address, reply, stream).await {
+                Ok(()) => return Ok(()),
+                Err(Unsent::Sqs(error)) => return Err(error),
+                Err(Unsent::Store(error)) if error.is_transient() => {
+                    let message = format!("the store failed: {error}");
+                    return Err(TransportError::new(TransportErrorKind::Unavailable, message));
+                }
+                Err(Unsent::Store(error)) => Answer::store_refused(&error).reply,
+                Err(Unsent::Unfit(failure)) => failure,
+            };
+            self.log.warn(delivery, "the handler's result cannot be sent", reply.explanation());
+        }
+    }
+
+    /// Only a response or a method's error is ever unfit, or goes through the store.
+    pub(crate) async fn send(
+        &self,
+        delivery: &Delivery,
+        address: &Arc<str>,
+        reply: Reply,
+        stream: Option<&StreamEnd>,
+    ) -> Result<(), Unsent> {
+        let give_up_at = self.give_up_at(delivery);
+        let (new_until, may_pack) = (delivery.reply_queue_new_until, delivery.accepts(PACK));
+        let send = |queue, message| {
+            self.outbox.send(queue, message, Terms { give_up_at, new_until, may_pack })
         };
-        let send = |(queue, message)| self.outbox.send(queue, message, terms);
         let _held = self.budget.take(1, reply.body.len());
+        let is_result = matches!(reply.status, Status::Ok | Status::Error);
         // Only a raw handler's result can fail this.
         if let Err(problem) = check_text(&reply.body) {
-            log.warn(delivery, "the handler's result cannot be sent", format_args!("it {problem}"));
-            reply = Reply::failure(Status::Internal, format!("the result {problem}"));
+            return Err(Unsent::Unfit(Reply::failure(
+                Status::Internal,
+                format!("the result {problem}"),
+            )));
         }
-        let is_result = matches!(reply.status, Status::Ok | Status::Error);
         let store = self.store.as_ref().filter(|_| delivery.accepts("pointer"));
         let spare = store.map(|store| (store, reply.clone()));
-        let (queue, message) = write(reply);
+        let (queue, message) = self.write(delivery, address, reply, stream);
         let size = message_size(&message);
-        let limit = if size > MAX_MESSAGE_BYTES {
+        let limit = if is_result && size > MAX_MESSAGE_BYTES {
             format!("SQS's limit of {MAX_MESSAGE_BYTES}")
         } else {
-            match send((queue, message)).await {
-                Err(error)
-                    if is_result
-                        && size > ALWAYS_FITS_BYTES
-                        && error.code() == Some("InvalidParameterValue") =>
-                {
+            match send(queue, message).await {
+                Err(error) if is_result && may_be_too_large(&error, size) => {
                     "the reply queue's MaximumMessageSize".to_owned()
                 }
-                sent => return sent,
+                sent => return sent.map_err(Unsent::Sqs),
             }
         };
         let advice = match spare {
             None => "for a larger one, give the server and its clients a store".to_owned(),
             Some((store, reply)) => {
-                match Box::pin(through_store(store, write(reply), give_up_at, send)).await {
-                    Ok(sent) => return sent,
+                let (queue, mut message) = self.write(delivery, address, reply, stream);
+                match Box::pin(Payload::write(store, &queue, &mut message, give_up_at)).await {
+                    Ok(payload) => return with_payload(payload, send(queue, message)).await,
+                    Err(PayloadError::Store(error)) => return Err(Unsent::Store(error)),
                     Err(error) => error.to_string(),
                 }
             }
         };
         let explanation =
             format!("the reply is {size} bytes with its attributes, over {limit}; {advice}");
-        log.warn(delivery, "the handler's result is too large", &explanation);
-        send(write(Reply::failure(Status::TooLarge, explanation))).await
+        Err(Unsent::Unfit(Reply::failure(Status::TooLarge, explanation)))
     }
 
     /// Sends a message that does not end the call.
@@ -136,6 +166,9 @@ impl Replies {
         let original = &*delivery.message;
         let mut copy = OutgoingMessage::new(original.body.clone());
         copy.attributes.clone_from(&original.attributes);
+        // A stream's reader follows the run with the most receives.
+        let is_followed = matches!(target, Target::OwnQueue) && delivery.accepts("stream");
+        options::copy(original, &mut copy, is_followed);
         copy.group_id.clone_from(&original.group_id);
         // Not the correlation id, which stays the same if it is redriven and fails again.
         copy.deduplication_id = is_fifo(queue).then(|| original.message_id.clone());
@@ -166,18 +199,15 @@ impl Replies {
     }
 }
 
-/// Sends a pointer to the body of `message`.
-async fn through_store<F: Future<Output = Result<(), TransportError>>>(
-    store: &Arc<StoreLink>,
-    (queue, mut message): (Arc<str>, OutgoingMessage),
-    give_up_at: Instant,
-    send: impl FnOnce((Arc<str>, OutgoingMessage)) -> F,
-) -> Result<F::Output, PayloadError> {
-    let mut payload = Payload::write(store, &mut message, give_up_at).await?;
+/// Deletes `payload` if SQS surely does not have the message that points at it.
+async fn with_payload(
+    mut payload: Payload,
+    send: impl Future<Output = Result<(), TransportError>>,
+) -> Result<(), Unsent> {
     payload.keep();
-    let sent = send((queue, message)).await;
+    let sent = send.await;
     if sent.as_ref().is_err_and(|error| !is_transient(error)) {
         payload.delete();
     }
-    Ok(sent)
+    sent.map_err(Unsent::Sqs)
 }

@@ -118,3 +118,19 @@ async fn bad_settings_are_refused_before_any_request() {
     }
     assert_eq!(world.broker.request_count(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn too_many_headers_and_a_fifo_request_with_no_group_are_not_sent() {
+    let world = World::in_process();
+    let _server = crate::world::start(world.server_on(world.sqs(), "work.fifo")).await;
+    let client = sqs_rpc_client::Client::connect(world.sqs()).await.unwrap();
+    let service = client.service("work.fifo").await.unwrap();
+    let with_headers = |count: u32| {
+        (0..count)
+            .fold(service.call(echo(1)).group("g"), |call, n| call.metadata(n.to_string(), ""))
+    };
+    with_headers(10_000).await.unwrap();
+    let refused = (FailureKind::InvalidRequest, sqs_rpc_client::Execution::DidNotRun);
+    assert_fails(with_headers(10_001).await, refused.0, refused.1, "10000");
+    assert_fails(service.call(echo(1)).await, refused.0, refused.1, "unordered()");
+}

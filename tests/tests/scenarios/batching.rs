@@ -137,7 +137,7 @@ async fn a_group_waits_only_once_behind_a_busy_clients_other_calls() {
     let service = client.service("line.fifo").await.unwrap();
     let busy = together((0..50).map(async |_| {
         loop {
-            service.call(Job::Sleep(secs(1))).await.unwrap();
+            service.call(Job::Sleep(secs(1))).unordered().await.unwrap();
         }
     }));
     let of_group = together((0..5).map(|n| service.call(echo(n)).group("g").timeout(secs(15))));

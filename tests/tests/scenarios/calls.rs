@@ -118,7 +118,7 @@ async fn raw_bodies_pass_through_untouched(world: World) {
 }
 
 async fn the_handler_sees_what_the_caller_attached(world: World) {
-    let _serving = world.serve().await;
+    let _serving = start(world.server(world.sqs()).idempotent("job")).await;
     let (_client, service) = world.connect().await;
     let traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
     let call = service

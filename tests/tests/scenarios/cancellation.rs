@@ -1,15 +1,17 @@
 //! A handler stops when nobody wants its result.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use sqs_broker::Faults;
 use sqs_rpc_client::{Client, FailureKind, Sweeper, Transport};
 use sqs_rpc_server::{Context, Outcome, Server};
+use sqs_rpc_tests::Operation;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::long_work::Counter;
-use crate::world::{Job, QUEUE, World, connect_as, echo, millis, secs, start, until};
+use crate::world::{Job, QUEUE, World, connect, connect_as, echo, millis, secs, start, until};
 
 #[tokio::test(start_paused = true)]
 async fn like_aws_a_dropped_call_stops_its_handler_and_a_nested_one_within_three_seconds() {
@@ -53,16 +55,22 @@ async fn a_call_under_a_second_costs_no_request_more() {
     let mut requests = Vec::new();
     for is_cancellable in [false, true] {
         let world = World::in_process();
-        let server = world.server(world.sqs());
+        let (sqs, count) = (world.sqs(), Arc::new(AtomicU32::new(0)));
+        let server = world.server(sqs.clone());
         let _server = start(if is_cancellable { server.cancellable() } else { server }).await;
-        let (_client, service) = world.connect().await;
+        let (_client, service) = connect(sqs.clone()).await;
         sleep(secs(1)).await;
-        let before = world.broker.request_count();
+        let counted = count.clone();
+        sqs.guard(move |operation, _| {
+            // These come at random times, with or without calls.
+            let is_upkeep = matches!(operation, Operation::Tag | Operation::ListQueues);
+            Ok(_ = counted.fetch_add((!is_upkeep).into(), Relaxed))
+        });
         for _ in 0..10 {
             service.call(Job::Sleep(millis(990))).await.unwrap();
         }
         sleep(secs(3)).await;
-        requests.push(world.broker.request_count() - before);
+        requests.push(count.load(Relaxed));
     }
     assert_eq!(requests[0], requests[1]);
 }

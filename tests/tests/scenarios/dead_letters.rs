@@ -13,7 +13,7 @@ async fn a_failure_runs_no_more_than_its_attempts_and_runs_again_when_redriven()
     for (queue, dead_letters) in [(QUEUE, "work-dlq"), ("work.fifo", "work-dlq.fifo")] {
         let world = World::in_process();
         let server = world.server_on(world.sqs(), queue).max_attempts(2).dead_letter_failures();
-        let serving = start(server).await;
+        let serving = start(server.idempotent("job")).await;
         let client = Client::connect(world.sqs()).await.unwrap();
         let service = client.service(queue).await.unwrap();
         for job in [Job::Fail(Trouble::Lasting), Job::Panic, Job::Fail(Trouble::Passing)] {

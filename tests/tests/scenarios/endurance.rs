@@ -16,8 +16,8 @@ async fn throttled_tagging_fails_no_call_and_stops_no_later_heartbeat() {
     let world = World::in_process();
     let _serving = world.serve().await;
     let sqs = world.sqs();
-    sqs.inject(Operation::Tag, 3, Fault::Fail(Unavailable));
-    let (client, service) = connect(sqs).await;
+    sqs.inject(Operation::Tag, 1000, Fault::Fail(Unavailable));
+    let (client, service) = connect(sqs.clone()).await;
     let tags = async || world.sqs().queue_tags(&client.reply_queue_url().unwrap()).await.unwrap();
     let at_birth = tags().await;
     for n in 0..14 {
@@ -25,7 +25,8 @@ async fn throttled_tagging_fails_no_call_and_stops_no_later_heartbeat() {
         assert_eq!(service.call(echo(n)).await.unwrap(), n.to_string());
     }
     assert_eq!(tags().await, at_birth);
-    sleep(secs(150)).await;
+    sqs.mend();
+    sleep(secs(25)).await;
     assert_ne!(tags().await, at_birth);
 }
 
@@ -210,10 +211,14 @@ async fn the_open_polls_of_a_stopping_server_do_not_use_up_a_requests_receives()
     let stopping = tokio::spawn(server.run(stopped));
     let service = Client::connect(world.sqs()).await.unwrap().service("work.fifo").await.unwrap();
     // A burst leaves many polls open.
-    (0..200).map(|n| service.call(echo(n)).into_future()).collect::<JoinSet<_>>().join_all().await;
+    (0..200)
+        .map(|n| service.call(echo(n)).unordered().into_future())
+        .collect::<JoinSet<_>>()
+        .join_all()
+        .await;
 
     drop(stop);
-    service.send(echo("late")).await.unwrap();
+    service.send(echo("late")).unordered().await.unwrap();
     stopping.await.unwrap().unwrap();
     assert_eq!((world.depth("work.fifo").await, world.depth("work-dlq.fifo").await), (1, 0));
 }

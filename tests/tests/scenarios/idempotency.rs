@@ -2,18 +2,21 @@
 
 use std::future::pending;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use sqs_broker::Faults;
 use sqs_rpc_client::store::{Condition, Entry, MemoryStore, Object, Store, StoreError, Version};
-use sqs_rpc_client::{CallError, Client, RejectionCode, Sweeper, async_trait};
+use sqs_rpc_client::{
+    CallError, Client, Execution, FailureKind, RejectionCode, Retry, Sweeper, async_trait,
+};
 use sqs_rpc_server::{Context, Next, Outcome, Rejection, Request, Server, from_fn};
 use sqs_rpc_tests::FaultyStore;
 use tokio::time::{sleep, timeout};
 use tower::util::MapResponseLayer;
 
 use crate::world::{
-    Job, QUEUE, Trouble, World, connect_as, echo, rejection, secs, start, together, until, work,
+    Job, QUEUE, Trouble, World, assert_fails, connect_as, echo, failure_text, rejection, secs,
+    start, together, until, work,
 };
 
 #[tokio::test(start_paused = true)]
@@ -93,13 +96,6 @@ async fn results_and_lasting_errors_are_kept_until_they_expire_and_another_body_
     );
     assert_eq!(service.call_raw("other", "2").idempotency_key("ok").await.unwrap(), "2");
     assert_eq!(service.call(echo(2)).idempotency_key("passing").await.unwrap(), "2");
-
-    assert!(
-        together([1, 2].map(|n| service.call(echo(n)).idempotency_key("")))
-            .await
-            .iter()
-            .all(Result::is_ok)
-    );
 
     let sweeper = Sweeper::new(world.sqs()).store(store.clone());
     assert_eq!(sweeper.sweep().await.unwrap().swept_objects, [""; 0]);
@@ -212,4 +208,84 @@ async fn neither_a_slow_write_of_the_result_nor_a_read_that_hangs_lets_a_key_run
         assert!(call().await.unwrap().unwrap() == first.await.unwrap().unwrap());
         assert_eq!(world.run_count(), 1);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_cannot_be_kept_is_refused_unrun() {
+    use crate::long_work::{Counter, count};
+    let (world, counter) = (World::in_process(), Arc::<Counter>::default());
+    let (bare, (client, service)) = (world.serve().await, world.connect().await);
+    let result = service.call(echo(1)).idempotency_key("k").await;
+    assert_eq!(rejection(&result), Some(RejectionCode::InvalidArgument));
+    assert!(failure_text(result).contains("IDEMPOTENT"));
+    bare.stop().await;
+
+    let server = Server::builder(world.sqs(), QUEUE).store(MemoryStore::new());
+    let server = server.route_deferred(async |_: Job, _, _| panic!("it ran"));
+    let _server =
+        start(counter.route(server).route_raw("raw", async |_, _| panic!("it ran"))).await;
+    let deferred = service.call(echo(1)).idempotency_key("k").await;
+    assert_eq!(rejection(&deferred), Some(RejectionCode::InvalidArgument));
+    let stream = service.stream(count(1, secs(0))).idempotency_key("k").await.unwrap_err();
+    assert_eq!(stream.rejection().unwrap().code(), RejectionCode::InvalidArgument);
+
+    let empty = service.call_raw("raw", "1").idempotency_key("").await;
+    assert_fails(empty, FailureKind::InvalidRequest, Execution::DidNotRun, "empty");
+    let mut results = client.virtual_queue("results").unwrap();
+    let (to, empty) = (results.address(), r#"{"idempotency-key":""}"#);
+    world
+        .post(QUEUE, "1", &[("Method", "raw"), ("ResponseQueueUrl", to), ("Metadata", empty)])
+        .await;
+    let result = results.receive().await.unwrap().result::<Job>();
+    assert_eq!(rejection(&result), Some(RejectionCode::InvalidArgument));
+    assert_eq!((world.run_count(), counter.sent()), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_does_not_repeat_a_handler_that_panicked_after_its_effect() {
+    let (world, store) = (World::in_process(), FaultyStore::default());
+    let _server = world.serve_with(&store).await;
+    let (_client, service) = connect_as(Client::builder(world.sqs()).retry(Retry::default())).await;
+    service.call(Job::Panic).idempotency_key("k").await.unwrap_err();
+    assert_eq!(world.run_count(), 1);
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Read(String);
+
+impl sqs_rpc_client::Method for Read {
+    const NAME: &'static str = "read";
+    const IDEMPOTENT: bool = true;
+    type Response = u32;
+    type Error = ();
+
+    fn group(&self) -> Option<String> {
+        Some(self.0.clone())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idempotent_method_always_runs_and_a_store_saves_repeats_where_it_can() {
+    let (world, store, runs) =
+        (World::in_process(), FaultyStore::default(), Arc::new(AtomicU32::new(0)));
+    let server = || {
+        let runs = runs.clone();
+        Server::builder(world.sqs(), "work.fifo").create_queue().route(
+            move |_: Read, context: Context| {
+                assert_eq!(context.group(), Some("row"));
+                std::future::ready(Ok(runs.fetch_add(1, Ordering::Relaxed)))
+            },
+        )
+    };
+    let bare = start(server()).await;
+    let service = Client::connect(world.sqs()).await.unwrap().service("work.fifo").await.unwrap();
+    let call = || service.call(Read("row".to_owned())).idempotency_key("k");
+    assert_eq!([call().await.unwrap(), call().await.unwrap()], [0, 1]);
+    bare.stop().await;
+
+    let _server = start(server().store(store.clone())).await;
+    assert_eq!([call().await.unwrap(), call().await.unwrap()], [2, 2]);
+    assert_eq!(call().metadata("token", "another").await.unwrap(), 3);
+    store.go_down();
+    assert_eq!(call().await.unwrap(), 4);
 }

@@ -66,7 +66,7 @@ async fn an_interceptor_that_fails_or_hangs_sends_nothing() {
 #[tokio::test(start_paused = true)]
 async fn a_slow_interceptor_keeps_a_fifo_groups_order() {
     let world = World::in_process();
-    let _serving = start(world.server_on(world.sqs(), "work.fifo")).await;
+    let _serving = start(world.server_on(world.sqs(), "work.fifo").idempotent("job")).await;
     let pause = Arc::new(AtomicU64::new(100));
     let ever_quicker = move |request| {
         let pause = millis(pause.fetch_sub(10, Ordering::Relaxed));

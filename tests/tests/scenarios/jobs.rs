@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sqs_rpc_client::{CallError, Execution, FailureKind, JobState, RejectionCode};
-use sqs_rpc_server::Outcome;
+use sqs_rpc_server::{Items, Method, Outcome, StreamingMethod};
 use sqs_rpc_tests::FaultyStore;
 use tokio::time::{sleep, timeout};
 
@@ -116,4 +116,36 @@ async fn starting_again_under_one_key_gives_the_same_job_until_it_expires() {
     sleep(secs(61)).await;
     assert!(store.keys().await.iter().all(|key| key.starts_with("records/")));
     assert_eq!(service.job_status(&id).await.unwrap_err().kind(), FailureKind::UnknownJob);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_is_not_read_as_one_of_another_method() {
+    let (world, store) = (World::in_process(), FaultyStore::default());
+    let server = world.server(world.sqs()).store(store.clone());
+    let _server = start(server.route_stream(async |_: Pages, items: Items<Pages>, _| {
+        items.send((1, String::new())).await;
+        Ok(42)
+    }))
+    .await;
+    let (_client, service) = world.connect_with(&store).await;
+    let id = service.start(Pages).await.unwrap();
+    assert_eq!(service.attach::<Pages>(&id).await.unwrap(), 42);
+    let other = service.attach::<Count>(&id).await;
+    assert_fails(other, FailureKind::InvalidRequest, Execution::MayHaveRun, "pages");
+    let status = service.job_status(&id).await.unwrap();
+    assert!(status.progress::<Pages>().is_some() && status.progress::<Count>().is_none());
+}
+
+/// It has the types of [`Count`].
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Pages;
+
+impl Method for Pages {
+    const NAME: &'static str = "pages";
+    type Response = u64;
+    type Error = ();
+}
+
+impl StreamingMethod for Pages {
+    type Item = (u64, String);
 }

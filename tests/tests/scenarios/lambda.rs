@@ -108,13 +108,13 @@ async fn on_a_fifo_queue_a_failure_stops_its_own_group_only() {
     let jobs =
         [Job::Sleep(secs(2)), Job::Fail(Trouble::Lasting), echo(0), Job::Sleep(secs(1)), echo(0)];
     for (name, job) in ["a1", "a2", "a3", "b1", "b2"].into_iter().zip(jobs) {
-        service.send(job).group(&name[..1]).idempotency_key(name).await.unwrap();
+        service.send(job).group(&name[..1]).metadata("name", name).await.unwrap();
     }
     for _ in 0..2 {
         assert_eq!(invoke(&world, "work.fifo", &function, secs(60)).await, Ok(2));
     }
     let runs = world.runs.lock();
-    let order = Vec::from_iter(runs.iter().flat_map(|run| run.idempotency_key()));
+    let order = Vec::from_iter(runs.iter().map(|run| &run.metadata()["name"]));
     assert_eq!(order, ["a1", "b1", "b2", "a2", "a2"]);
 }
 

@@ -50,8 +50,10 @@ macro_rules! on_any_endpoint {
 }
 
 mod answers;
+mod backlogs;
 mod bad_input;
 mod batching;
+mod blocking;
 mod calls;
 mod cancellation;
 mod contracts;
@@ -72,6 +74,7 @@ mod memory;
 mod nested;
 #[path = "../../../broker/tests/support/nodes.rs"]
 mod nodes;
+mod numbers;
 mod observing;
 mod outages;
 mod packs;
@@ -85,7 +88,11 @@ mod retries;
 mod sdk;
 mod settlement;
 mod simulation;
+mod store_faults;
+mod stored_by_0_1;
 mod stores;
 mod streams;
+mod sweeps;
+mod tenants;
 mod virtual_queues;
 mod world;

@@ -106,7 +106,6 @@ async fn metrics_tell_queue_method_and_status_and_senders_cannot_add_series() {
         "sqs_rpc.server.deliveries sqs_rpc work job expired = 1",
         "sqs_rpc.server.queue.duration sqs_rpc work _OTHER has 2",
         "sqs_rpc.server.queue.duration sqs_rpc work job has 6",
-        "sqs_rpc.server.waiting_requests sqs_rpc work _OTHER is 0",
         "sqs_rpc.server.waiting_requests sqs_rpc work job is 1",
     ];
     assert_eq!(seen, expected);
@@ -209,4 +208,26 @@ async fn a_tracestate_travels_through_a_handler_to_its_nested_call() {
     serving.until(Outcome::Completed, 1).await;
     let sent = world.sqs().receive(&inner, ReceiveOptions::new(1, secs(0))).await.unwrap();
     assert!(sent[0].attributes.contains(&("tracestate".into(), "a=1,b=2".into())), "{sent:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn spans_are_named_for_their_methods_and_durations_have_their_unit() {
+    let (recorder, log) = (DebuggingRecorder::new(), Log::capture_spans());
+    let _recording = metrics::set_default_local_recorder(&recorder);
+    let world = World::in_process();
+    let (serving, (_client, service)) = (world.serve().await, world.connect().await);
+    service.call(echo(1)).await.unwrap();
+    service.call_raw("junk", "1").await.unwrap_err();
+    serving.stop().await;
+    let lines = log.take();
+    for start in [
+        r#"rpc.call{otel.name="job""#,
+        r#"rpc.serve{otel.name="job""#,
+        r#"rpc.serve{otel.name="sqs_rpc""#,
+    ] {
+        assert!(lines.contains(start), "{lines}");
+    }
+    let all = recorder.snapshotter().snapshot().into_vec();
+    let durations = all.iter().filter(|(key, ..)| key.key().name().ends_with(".duration"));
+    assert!(durations.map(|(_, unit, ..)| *unit).eq([Some(metrics::Unit::Seconds); 6]));
 }

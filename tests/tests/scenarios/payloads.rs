@@ -5,7 +5,7 @@ use sqs_rpc_client::{
     Client, Execution, FailureKind, Sweeper, Transport, TransportErrorKind, VirtualQueueError,
 };
 use sqs_rpc_core::ReceiveOptions;
-use sqs_rpc_server::Outcome;
+use sqs_rpc_server::{Next, Outcome, Rejection, Request, from_fn};
 use sqs_rpc_tests::{Fault, FaultyStore, Operation};
 use tokio::time::sleep;
 
@@ -189,7 +189,13 @@ async fn a_request_waits_for_a_store_that_is_down_and_is_not_answered_if_its_pay
     let replies = client.reply_queue_url().unwrap();
     let attributes =
         [("Method", "job"), ("ResponseQueueUrl", &replies), ("SQSLargePayloadSize", "1")];
-    world.post(QUEUE, &pointer("memory", "payloads/gone"), &attributes).await;
+    world
+        .post(
+            QUEUE,
+            &pointer("memory", "payloads/00000000-0000-4000-8000-000000000000"),
+            &attributes,
+        )
+        .await;
     server.until(Outcome::Unanswerable, 2).await;
     assert_eq!(client.stats().orphans, 0);
 }
@@ -215,4 +221,83 @@ async fn with_no_store_the_attributes_of_pointers_and_jobs_are_the_senders_own()
         .post(QUEUE, &pointer("theirs", "key"), &[("ExtendedPayloadSize", "1"), ("JobId", "7")])
         .await;
     server.until(Outcome::Completed, 1).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_cannot_name_a_file_or_another_queues_payload() {
+    let (world, store) = (World::in_process(), FaultyStore::default());
+    let (server, (client, _)) = (world.serve_with(&store).await, world.connect_with(&store).await);
+    world.create_queue("other").await;
+    client.service("other").await.unwrap().send(echo(large())).await.unwrap();
+    store
+        .put("uploads/contract.txt", b"{\"Echo\":\"\"}"[..].into(), Condition::Always)
+        .await
+        .unwrap();
+    let (keys, replies) = (store.keys().await, client.reply_queue_url().unwrap());
+    for key in &keys {
+        let size = ("ExtendedPayloadSize", "11");
+        let attributes = [("Method", "job"), ("ResponseQueueUrl", &replies), size];
+        world.post(QUEUE, &pointer("memory", key), &attributes).await;
+        world.post(&replies, &pointer("memory", key), &[("CorrelationId", "1"), size]).await;
+    }
+    server.until(Outcome::Answered, 2).await;
+    sleep(secs(5)).await;
+    assert_eq!((store.keys().await, world.run_count()), (keys, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_a_smaller_queue_refuses_goes_through_the_store_in_its_turn() {
+    let (world, store) = (World::in_process(), FaultyStore::default());
+    let settings = [("MaximumMessageSize", "262144"), ("FifoQueue", "true")];
+    let settings = settings.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+    world.sqs().create_queue("work.fifo", &settings, &Default::default()).await.unwrap();
+    store.set_faults(1, 0.0, secs(2));
+    let _server = start(world.server_on(world.sqs(), "work.fifo").store(store.clone())).await;
+    let sqs = world.sqs();
+    let client = Client::builder(sqs.clone()).store(store.clone()).timeout(secs(90));
+    let service = client.connect().await.unwrap().service("work.fifo").await.unwrap();
+    let sizes = [400_000, 5, 400_000];
+    let call = |size: usize| {
+        service.call(echo("x".repeat(size))).group("g").metadata("size", size.to_string())
+    };
+    assert!(together(sizes.map(call)).await.into_iter().map(|it| it.unwrap().len()).eq(sizes));
+    assert!(world.runs.lock().iter().map(|it| it.metadata()["size"].parse()).eq(sizes.map(Ok)));
+    // The second large one is not tried whole.
+    assert_eq!(sqs.batches(Operation::Send).len(), 4);
+    until(async || store.keys().await.is_empty()).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_payload_that_names_no_queue_is_deleted_only_after_a_handler_has_run() {
+    let old = "payloads/00000000-0000-4000-8000-000000000000";
+    for (key, is_foreign) in [(old, false), ("uploads/theirs", true)] {
+        let (world, store) = (World::in_process(), FaultyStore::default());
+        store.put(key, br#"{"Echo":"read"}"#[..].into(), Condition::Always).await.unwrap();
+        let check = from_fn(async |request: Request, next: Next| match request.metadata().len() {
+            0 => Err(Rejection::unauthenticated("no token")),
+            _ => next.run(request).await,
+        });
+        let server = world.server(world.sqs()).store(store.clone()).layer(check);
+        let _server =
+            start(if is_foreign { server.accept_foreign_payloads() } else { server }).await;
+        let (client, _) = world.connect().await;
+        let mut results = client.virtual_queue("results").unwrap();
+        let to = results.address().to_owned();
+        for (headers, is_read) in [("{}", false), (r#"{"token":"1"}"#, true)] {
+            let attributes = [
+                ("Method", "job"),
+                ("ResponseQueueUrl", &to),
+                ("ExtendedPayloadSize", "15"),
+                ("Metadata", headers),
+            ];
+            world.post(QUEUE, &pointer("memory", key), &attributes).await;
+            let result = results.receive().await.unwrap().result::<Job>();
+            sleep(secs(1)).await;
+            assert_eq!(
+                (result.is_ok(), store.keys().await.is_empty()),
+                (is_read, is_read),
+                "{key}"
+            );
+        }
+    }
 }

@@ -15,6 +15,7 @@ use crate::world::{Job, Trouble, World, echo, secs, start, work};
 
 const PAGE: &str = include_str!("../../../docs/aws.md");
 const QUEUE: &str = "pricing";
+const PREFIX: &str = "rpc-reply-checkout-";
 
 /// Actions, each with the name or pattern of its queue.
 type Rights = BTreeSet<(String, String)>;
@@ -70,14 +71,14 @@ async fn check(world: &World, rights: Rights, role: impl AsyncFnOnce(Faulty)) {
     sqs.guard({
         let (asked, rights) = (asked.clone(), rights.clone());
         move |operation, queue| {
-            let resource = match queue {
-                "" => "*",
-                _ if queue.starts_with("rpc-reply-") => "rpc-reply-*",
-                _ if queue.starts_with("rpc-control-") => "rpc-control-*",
-                _ => queue,
-            };
             actions(operation, queue).iter().try_for_each(|&action| {
-                let right = (action.to_owned(), resource.to_owned());
+                let covers = |pattern: &str| match pattern.strip_suffix('*') {
+                    Some(start) => queue.starts_with(start),
+                    None => queue == pattern,
+                };
+                let granted = rights.iter().find(|(it, pattern)| it == action && covers(pattern));
+                let right =
+                    granted.cloned().unwrap_or_else(|| (action.to_owned(), queue.to_owned()));
                 let is_allowed = rights.contains(&right);
                 // A server only tries to read its queue's settings.
                 if is_allowed || operation != Operation::ReadAttributes {
@@ -115,16 +116,17 @@ async fn a_callers_policy_is_exact() {
     let world = World::in_process();
     let _serving = start(world.server_on(world.sqs(), QUEUE)).await;
     let url = world.sqs().queue_url(QUEUE).await.unwrap();
-    let mine = world.create_queue("rpc-reply-mine").await;
+    let mine = world.create_queue("rpc-reply-checkout-mine").await;
+    let builder = |sqs| Client::builder(sqs).reply_queue_prefix(PREFIX);
     let rights = |case| changed(policy("For a caller"), case);
     let no_more = async |_: &Client| ();
 
     let caller = policy("For a caller");
-    check(&world, caller, async |sqs| call(Client::builder(sqs), QUEUE, no_more).await).await;
-    check(&world, rights("by URL"), async |sqs| call(Client::builder(sqs), &url, no_more).await)
-        .await;
+    check(&world, caller, async |sqs| call(builder(sqs), QUEUE, no_more).await).await;
+    check(&world, rights("by URL"), async |sqs| call(builder(sqs), &url, no_more).await).await;
     check(&world, rights("`existing_reply_queue`"), async |sqs| {
-        call(Client::builder(sqs).existing_reply_queue("rpc-reply-mine"), QUEUE, no_more).await;
+        call(Client::builder(sqs).existing_reply_queue("rpc-reply-checkout-mine"), QUEUE, no_more)
+            .await;
     })
     .await;
     check(&world, rights("cancels or streams"), async |sqs| {
@@ -135,13 +137,13 @@ async fn a_callers_policy_is_exact() {
             let service = client.service(QUEUE).await.unwrap();
             while service.stream(count(9, secs(1))).await.is_err() {}
         };
-        call(Client::builder(sqs), QUEUE, stream).await;
+        call(builder(sqs), QUEUE, stream).await;
     })
     .await;
     check(&world, rights("`send_to`"), async |sqs| {
         let send =
             async |client: &Client| drop(client.send_to(&format!("{mine}#a"), "m").await.unwrap());
-        call(Client::builder(sqs), QUEUE, send).await;
+        call(builder(sqs), QUEUE, send).await;
     })
     .await;
 }
@@ -167,7 +169,14 @@ async fn a_servers_policy_is_exact() {
         serve(Server::builder(sqs, QUEUE).dead_letter_failures()).await;
     })
     .await;
+    check(&world, rights("Temporary Queue Client"), async |sqs| {
+        let theirs = world.create_queue("__RequesterClientQueues__1").await;
+        world.post(QUEUE, "1", &[("ResponseQueueUrl", &theirs)]).await;
+        by_name(sqs).await;
+    })
+    .await;
     check(&world, rights("`cancellable()`"), async |sqs| {
+        world.create_queue("rpc-control-another").await;
         let serving = start(Server::builder(sqs, QUEUE).cancellable().route(work)).await;
         let drop_a_call = async |client: &Client| {
             let call = client.service(QUEUE).await.unwrap().call(Job::Sleep(secs(9)));
@@ -211,4 +220,10 @@ async fn the_policies_of_the_tools_are_exact() {
         assert_eq!(review_queue(sqs, QUEUE).await.unwrap(), []);
     })
     .await;
+}
+
+#[test]
+fn a_callers_policy_lets_it_read_no_other_callers_replies() {
+    let reads = policy("For a caller").into_iter().filter(|(action, _)| action == "ReceiveMessage");
+    assert!(reads.map(|(_, queue)| queue).eq([format!("{PREFIX}*")]));
 }

@@ -72,8 +72,8 @@ async fn after_a_burst_each_end_is_back_to_one_poll() {
     let before = requests();
     sleep(secs(600)).await;
     let (by_client, by_server) = (requests().0 - before.0, requests().1 - before.1);
-    // Three polls a minute, and the client's heartbeat.
-    assert!(by_client <= 30 + 11 && by_server <= 30, "{by_client}, {by_server}");
+    // Three polls a minute, and the client's heartbeats and sweeps.
+    assert!(by_client <= 30 + 6 + 2 && by_server <= 30, "{by_client}, {by_server}");
 }
 
 #[tokio::test(start_paused = true)]

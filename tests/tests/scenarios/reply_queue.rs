@@ -118,6 +118,7 @@ async fn a_sweep_takes_dead_queues_and_leaves_live_and_foreign_ones() {
     let world = World::in_process();
     let throttled = world.sqs();
     throttled.inject(Operation::Tag, 2, Fault::Fail(Unavailable));
+    throttled.inject(Operation::ListQueues, 1, Fault::Fail(Refused));
     let _alive = Client::connect(throttled).await.unwrap();
     world.create_queue("rpc-reply-untagged").await;
     let dead = Client::connect(world.sqs()).await.unwrap().reply_queue_url().unwrap();

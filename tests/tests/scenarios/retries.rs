@@ -123,12 +123,12 @@ async fn the_budget_keeps_retries_from_multiplying_an_overload() {
 #[tokio::test(start_paused = true)]
 async fn what_may_have_run_is_retried_only_with_a_key_and_a_final_answer_never() {
     let world = World::in_process();
-    let serving = world.serve().await;
+    let serving = start(world.server(world.sqs()).idempotent("job")).await;
     let (_client, service) = retrying(&world).await;
-    service.call(Job::Panic).await.unwrap_err();
-    service.call(Job::Fail(Trouble::Lasting)).idempotency_key("a").await.unwrap_err();
+    service.call(Job::Panic).idempotent().await.unwrap_err();
+    service.call(Job::Fail(Trouble::Lasting)).idempotent().idempotency_key("a").await.unwrap_err();
     assert_eq!(world.run_count(), 2);
-    service.call(Job::Panic).idempotency_key("b").await.unwrap_err();
+    service.call(Job::Panic).idempotent().idempotency_key("b").await.unwrap_err();
     let runs = world.runs.lock().split_off(2);
     assert!(runs.len() == 5 && runs.iter().all(|run| run.idempotency_key() == Some("b")));
     assert_ne!(runs[0].correlation_id(), runs[1].correlation_id());
@@ -142,7 +142,7 @@ async fn what_may_have_run_is_retried_only_with_a_key_and_a_final_answer_never()
 #[tokio::test(start_paused = true)]
 async fn what_did_not_run_is_retried_and_the_worst_attempt_is_reported() {
     let world = World::in_process();
-    let _serving = world.serve().await;
+    let _serving = start(world.server(world.sqs()).idempotent("job")).await;
     let sqs = world.sqs();
     let (_client, service) = connect_as(Client::builder(sqs.clone()).retry(Retry::default())).await;
     service.call(echo(0)).await.unwrap();
@@ -153,7 +153,7 @@ async fn what_did_not_run_is_retried_and_the_worst_attempt_is_reported() {
 
     sqs.inject(Operation::Send, 1, Fault::Delay(millis(1)));
     sqs.inject(Operation::Send, 4, missing);
-    let result = service.call(Job::Panic).idempotency_key("a").await;
+    let result = service.call(Job::Panic).idempotent().idempotency_key("a").await;
     assert_fails(result, FailureKind::QueueMissing, Execution::MayHaveRun, "does not exist");
 }
 
@@ -166,4 +166,20 @@ async fn a_policy_that_makes_no_sense_is_refused() {
         let connected = Client::builder(World::in_process().sqs()).retry(policy).connect().await;
         assert!(connected.unwrap_err().to_string().contains("retry"));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_never_runs_behind_a_later_request_of_its_fifo_group() {
+    let world = World::in_process();
+    let is_full = Arc::new(std::sync::atomic::AtomicBool::new(true));
+    let every_other = from_fn(move |request: Request, next: Next| {
+        let is_full = is_full.fetch_not(std::sync::atomic::Ordering::Relaxed);
+        async move { if is_full { Err(Rejection::overloaded("full")) } else { next.run(request).await } }
+    });
+    let _server = start(world.server_on(world.sqs(), "work.fifo").layer(every_other)).await;
+    let client = Client::builder(world.sqs()).retry(Retry::default()).connect().await.unwrap();
+    let service = client.service("work.fifo").await.unwrap();
+    let results = together([1, 2].map(|n| service.call(echo(n)).group("g"))).await;
+    assert!(results.iter().map(rejection).eq([Some(RejectionCode::Overloaded), None]));
+    assert_eq!(service.call(echo(3)).group("g").await.unwrap(), "3");
 }

@@ -7,14 +7,15 @@ use sqs_rpc_client::StreamEvent::{Done, Item, Restarted};
 use sqs_rpc_client::{
     Client, Execution, FailureKind, Retry, Streaming, TransportError, TransportErrorKind,
 };
-use sqs_rpc_core::{OutgoingMessage, Transport};
-use sqs_rpc_server::{Items, Outcome, Server};
+use sqs_rpc_core::{OutgoingMessage, ReceiveOptions, Transport};
+use sqs_rpc_server::{Items, Limits, Outcome, Server};
 use sqs_rpc_tests::Operation;
 use tokio::time::{sleep, timeout};
 
 use crate::long_work::{Count, Counter, count};
 use crate::world::{
-    QUEUE, Serving, World, assert_fails, connect, connect_as, echo, millis, secs, start, until,
+    QUEUE, Serving, World, assert_fails, connect, connect_as, echo, failure_text, millis, secs,
+    start, until,
 };
 
 on_any_endpoint!(a_stream_gives_its_items_and_then_its_result);
@@ -102,8 +103,15 @@ async fn after_a_crash_of_its_server_the_reader_sees_a_restart() {
         let serve = || start(counter.route(world.server_on(world.sqs(), queue)));
         let first = serve().await;
         let client = Client::connect(world.sqs()).await.unwrap();
-        let mut stream =
-            client.service(queue).await.unwrap().stream(count(50, millis(100))).await.unwrap();
+        let mut stream = client
+            .service(queue)
+            .await
+            .unwrap()
+            .stream(count(50, millis(100)))
+            .unordered()
+            .restartable()
+            .await
+            .unwrap();
         stream.next().await.unwrap().unwrap();
         first.crash().await;
         let _second = serve().await;
@@ -116,7 +124,7 @@ async fn after_a_crash_of_its_server_the_reader_sees_a_restart() {
 async fn a_response_from_a_server_that_does_not_stream_is_a_restart_too() {
     let world = World::in_process();
     let ((first, _), (_client, service)) = (serve(&world).await, world.connect().await);
-    let mut stream = service.stream(count(50, secs(1))).await.unwrap();
+    let mut stream = service.stream(count(50, secs(1))).restartable().await.unwrap();
     stream.next().await.unwrap().unwrap();
     first.crash().await;
     let _second =
@@ -150,7 +158,8 @@ async fn begin_with_copy(world: &World) -> (Client, Numbers, OutgoingMessage) {
         }
     });
     let (client, service) = connect(sqs).await;
-    let mut stream = service.stream(count(100, secs(1))).timeout(secs(600)).await.unwrap();
+    let mut stream =
+        service.stream(count(100, secs(1))).timeout(secs(600)).restartable().await.unwrap();
     stream.next().await.unwrap().unwrap();
     let copy = sent.lock().clone().unwrap();
     (client, stream, copy)
@@ -239,4 +248,53 @@ async fn a_retry_gets_a_stream_past_a_server_that_lacks_it_and_lambda_refuses_on
     let lambda =
         Arc::<Counter>::default().route(Server::builder(world.sqs(), QUEUE)).build_lambda();
     assert!(lambda.await.unwrap_err().to_string().contains("frozen"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_is_invisible_before_the_first_item_and_an_error_after_it() {
+    for has_read in [false, true] {
+        let world = World::in_process();
+        let ((first, _), (_client, service)) = (serve(&world).await, world.connect().await);
+        let mut stream = service.stream(count(10, secs(1))).await.unwrap();
+        if has_read {
+            stream.next().await.unwrap().unwrap();
+        }
+        first.crash().await;
+        let (second, _) = serve(&world).await;
+        sleep(secs(12)).await;
+        if has_read {
+            assert!(failure_text(stream.next().await.unwrap()).contains("restartable"));
+            assert!(stream.next().await.is_none());
+        } else {
+            assert_eq!(read_on(stream, 0).await, 10);
+        }
+        world.until_empty(QUEUE).await;
+        second.stop().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_whose_request_is_sent_anew_at_shutdown_is_followed_at_once() {
+    let (world, counter) = (World::in_process(), Arc::<Counter>::default());
+    world.serve().await.stop().await;
+    let (_client, service) = world.connect().await;
+    let ask = |count| tokio::spawn(service.stream(count).timeout(secs(600)).into_future());
+    let _ahead = ask(count(1000, secs(1)));
+    sleep(secs(1)).await;
+    let stream = ask(count(3, secs(0)));
+    sleep(secs(1)).await;
+    let mut spend_a_receive = ReceiveOptions::new(10, secs(0));
+    spend_a_receive.visibility_timeout = Some(secs(0));
+    for _ in 0..6 {
+        assert_eq!(world.sqs().receive(QUEUE, spend_a_receive.clone()).await.unwrap().len(), 2);
+    }
+    let busy = counter.route(world.server(world.sqs())).limit("count", Limits::concurrency(1));
+    let busy = start(busy.grace_period(secs(0))).await;
+    sleep(secs(2)).await;
+    assert_eq!(counter.running(), 1);
+    busy.stop().await;
+
+    let _next = serve(&world).await;
+    let read = async { read_on(stream.await.unwrap().unwrap(), 0).await };
+    assert_eq!(timeout(secs(5), read).await.unwrap(), 3);
 }

@@ -8,6 +8,7 @@ use aws_sdk_sqs::config::{BehaviorVersion, Credentials, Region};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sqs_broker::{Broker, BrokerBuilder, Clock, Faults, Listener};
 use sqs_rpc_client::{
     CallError, Client, ClientBuilder, Execution, FailureKind, RejectionCode, Service,
@@ -108,7 +109,10 @@ impl World {
     }
 
     pub(crate) fn in_process() -> Self {
-        let broker = Broker::builder().clock(Clock::tokio()).seed(7).build();
+        Self::on(Broker::builder().clock(Clock::tokio()).seed(7).build())
+    }
+
+    pub(crate) fn on(broker: Broker) -> Self {
         let transport = Arc::new(broker.transport());
         Self { is_exact: true, ..Self::new(broker, transport) }
     }
@@ -205,6 +209,13 @@ impl World {
 
     pub(crate) async fn until_empty(&self, queue: &str) {
         until(async || self.depth(queue).await == 0).await;
+    }
+
+    /// Moves the dead letters of the default queue back to it.
+    pub(crate) async fn redrive(&self) {
+        let arn = async |name| self.sqs().queue_attributes(name).await.unwrap()["QueueArn"].clone();
+        let task = json!({"SourceArn": arn("work-dlq").await, "DestinationArn": arn(QUEUE).await});
+        self.broker.request("StartMessageMoveTask", task).await.unwrap();
     }
 
     /// Sends a message as a peer in another language would.
@@ -304,6 +315,12 @@ pub(crate) fn assert_fails<T: std::fmt::Debug, E: std::fmt::Debug>(
 /// The code with which a call was rejected, if it was.
 pub(crate) fn rejection<T, E>(result: &Result<T, CallError<E>>) -> Option<RejectionCode> {
     Some(result.as_ref().err()?.failure()?.rejection()?.code())
+}
+
+/// The text of the failure that a call ended with.
+#[track_caller]
+pub(crate) fn failure_text<T: std::fmt::Debug, E>(result: Result<T, CallError<E>>) -> String {
+    result.unwrap_err().failure().expect("not the method's error").to_string()
 }
 
 /// Starts the calls or sends at once, and gives their results in order.

@@ -34,7 +34,7 @@ impl<E: Entry> Batcher<E> {
     /// Starts a batcher. With a `linger`, a partial batch waits that long even when idle.
     pub fn new(link: Arc<Link>, linger: Option<Duration>) -> Self {
         let (commands, inbox) = mpsc::unbounded_channel();
-        let driver = tokio::spawn(Driver::new(link, linger).run(inbox));
+        let driver = link.spawn(Driver::new(link.clone(), linger).run(inbox));
         Self { commands, _driver: AbortOnDropHandle::new(driver) }
     }
 

@@ -9,9 +9,6 @@ use crate::Properties;
 const RETENTION_TAG: &str = "__IdleQueueRetentionPeriodSeconds";
 const HEARTBEAT_TAG: &str = "__AmazonSQSIdleQueueDeletingClient.LastHeartbeatTimestamp";
 
-/// Several beats in a row can fail, as when tagging is throttled, before a queue looks dead.
-pub(super) const BEATS_PER_RETENTION: u32 = 5;
-
 /// The tags that say "alive at `now`, and dead if silent for `retention`".
 pub(super) fn tags(now: SystemTime, retention: Duration) -> Properties {
     let millis = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
@@ -22,7 +19,7 @@ pub(super) fn tags(now: SystemTime, retention: Duration) -> Properties {
 }
 
 /// Whether a queue with these tags was abandoned. Missing or unreadable tags mean no.
-pub fn is_dead(tags: &Properties, now: SystemTime) -> bool {
+pub(super) fn is_dead(tags: &Properties, now: SystemTime) -> bool {
     let number = |tag| tags.get(tag)?.parse::<u64>().ok();
     let dies_at = || {
         UNIX_EPOCH

@@ -1,18 +1,18 @@
 //! Making a reader's own queue, keeping it marked as alive, and deleting it.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use crate::internal::envelope::REPLY_QUEUE_PREFIX;
 use crate::internal::limits::{CREATED_QUEUE_DELAY, MAX_RETENTION, NEW_QUEUE_DELAY};
-use crate::internal::{Link, is_queue_name, queue_may_be_missing, require};
-use crate::{Properties, ReceiveOptions, SetupError, TransportErrorKind};
+use crate::internal::{Link, is_queue_name, is_transient, queue_may_be_missing, require};
+use crate::{Properties, ReceiveOptions, SetupError, TransportError, TransportErrorKind};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::heartbeat::{self, BEATS_PER_RETENTION};
+use super::address::Address;
+use super::heartbeat;
 
 /// Short, so that replies taken by a receive whose response was lost soon come back.
 pub(super) const VISIBILITY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -69,8 +69,8 @@ impl QueueSettings {
         )
     }
 
-    /// Creates a queue under a new name, and gives its URL once SQS shows it.
-    pub(super) async fn create(&self, link: &Arc<Link>) -> Result<String, SetupError> {
+    /// Creates a queue under a new name, and gives it once SQS shows it.
+    pub(super) async fn create(&self, link: &Arc<Link>) -> Result<Created, SetupError> {
         let unfinished = Unfinished { link, queue: Mutex::new(None) };
         let created = self.create_and_await(link, &unfinished.queue).await;
         let leftover = unfinished.queue.lock().take().filter(|_| created.is_err());
@@ -85,11 +85,11 @@ impl QueueSettings {
         &self,
         link: &Link,
         made: &Mutex<Option<String>>,
-    ) -> Result<String, SetupError> {
+    ) -> Result<Created, SetupError> {
         let sqs = link.transport();
         let name = format!("{}{}", self.prefix, link.entropy().id());
         // The queue must be born with a heartbeat, or a crash could leave it for ever.
-        let born = now(link);
+        let born = link.now();
         let tags = self.tags_at(born);
         let create = || async {
             let before = made.lock().replace(name.clone());
@@ -110,11 +110,10 @@ impl QueueSettings {
             _ => {}
         }
         // The first heartbeat may have been on the host's clock, and that may be wrong.
-        let off_by = now(link).duration_since(born).unwrap_or_else(|ahead| ahead.duration());
-        if off_by > self.idle_retention / BEATS_PER_RETENTION {
-            self.beat(link, &url).await;
-        }
-        Ok(url)
+        let off_by = link.now().duration_since(born).unwrap_or_else(|ahead| ahead.duration());
+        let corrected =
+            if off_by > self.idle_retention / 5 { self.beat(link, &url).await.ok() } else { None };
+        Ok(Created { url: url.into(), safe_until: corrected.unwrap_or(self.safe_until(born)) })
     }
 
     /// Whether a queue that "does not exist or you do not have access to" was deleted.
@@ -122,24 +121,57 @@ impl QueueSettings {
     /// Creating it again shows that, with no further right: SQS refuses the name for a minute after
     /// a deletion. After that minute, this brings the queue back.
     pub(super) async fn was_deleted(&self, link: &Link, url: &str) -> bool {
-        let (name, tags) = (url.rsplit('/').next().unwrap_or(url), self.tags_at(now(link)));
+        let (name, tags) = (url.rsplit('/').next().unwrap_or(url), self.tags_at(link.now()));
         let created = link.attempt(link.transport().create_queue(name, &self.attributes, &tags));
         created.await.is_err_and(|it| it.code().is_some_and(|it| it.ends_with("DeletedRecently")))
     }
 
-    /// Refreshes the heartbeat of `queue` for as long as it is polled.
-    pub(super) async fn keep_alive(&self, link: &Link, queue: &str) -> Infallible {
+    /// Refreshes the heartbeat of `queue`, and ends if that has lapsed all the same.
+    pub(super) async fn keep_alive(&self, link: &Link, queue: &str, address: &Address) {
+        let mut pause = link.entropy().spread(self.beat_interval());
         loop {
-            sleep(link.entropy().jitter(self.idle_retention / BEATS_PER_RETENTION)).await;
-            self.beat(link, queue).await;
+            let _ = timeout(pause, address.lapsed.notified()).await;
+            if address.has_lapsed() {
+                return;
+            }
+            let beat = self.beat(link, queue).await;
+            beat.iter().for_each(|&safe_until| address.extend(safe_until));
+            pause = self.pause_after(&beat, link);
         }
     }
 
-    async fn beat(&self, link: &Link, queue: &str) {
-        let tags = heartbeat::tags(now(link), self.idle_retention);
-        if let Err(error) = link.attempt(link.transport().tag_queue(queue, &tags)).await {
-            tracing::warn!(queue, %error, "a heartbeat failed");
+    /// With no jitter after a success, a fleet stays evenly spread.
+    pub(super) fn pause_after(
+        &self,
+        beat: &Result<SystemTime, TransportError>,
+        link: &Link,
+    ) -> Duration {
+        match beat {
+            Err(error) if is_transient(error) => link.entropy().jitter(self.beat_interval() / 5),
+            _ => self.beat_interval(),
         }
+    }
+
+    /// Gives the time until which this keeps sweepers away.
+    pub(super) async fn beat(
+        &self,
+        link: &Link,
+        queue: &str,
+    ) -> Result<SystemTime, TransportError> {
+        let now = link.now();
+        let tags = heartbeat::tags(now, self.idle_retention);
+        let tagged = link.attempt(link.transport().tag_queue(queue, &tags)).await;
+        tagged.inspect_err(|error| tracing::warn!(queue, %error, "a heartbeat failed"))?;
+        Ok(self.safe_until(now))
+    }
+
+    fn beat_interval(&self) -> Duration {
+        self.idle_retention / 3
+    }
+
+    /// With a margin, since we read the queue's clock a little early.
+    fn safe_until(&self, beat: SystemTime) -> SystemTime {
+        beat + self.idle_retention * 4 / 5
     }
 
     fn tags_at(&self, now: SystemTime) -> Properties {
@@ -149,9 +181,10 @@ impl QueueSettings {
     }
 }
 
-/// The host's clock stands in until SQS has told its time.
-fn now(link: &Link) -> SystemTime {
-    link.transport().now().unwrap_or_else(SystemTime::now)
+/// A queue that we have just made.
+pub(super) struct Created {
+    pub(super) url: Arc<str>,
+    pub(super) safe_until: SystemTime,
 }
 
 /// Deletes a queue that may take `delay` to appear. One that is gone is no error.

@@ -1,9 +1,10 @@
 //! A queue that lives as long as its one reader: a client's reply queue, or a server's control queue.
 
 mod address;
-pub mod heartbeat;
+mod heartbeat;
 mod lifecycle;
 mod reader;
+pub mod sweep;
 
 pub use self::address::Address;
 pub use self::lifecycle::{QueueSettings, check_prefix};

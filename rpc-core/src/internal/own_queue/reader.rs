@@ -1,15 +1,18 @@
-//! The task that reads the queue, and replaces it if it vanishes.
+//! The task that reads the queue, and replaces it if it has vanished or may have been swept.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::address::Address;
-use super::lifecycle::{QueueSettings, VISIBILITY_TIMEOUT, delete};
+use super::lifecycle::{Created, QueueSettings, VISIBILITY_TIMEOUT, delete};
+use super::sweep;
 use crate::internal::limits::{MAX_BATCH_ENTRIES, NEW_QUEUE_DELAY};
+use crate::internal::telemetry::queue_name;
 use crate::internal::{Budget, HealthCell, Link, LogLimit, Poller, Receipts};
 use crate::{ReceiveOptions, ReceivedMessage, SetupError, TransportErrorKind};
 
@@ -24,11 +27,16 @@ const SETTLED_AGE: Duration = Duration::from_secs(60);
 
 /// Whom the messages of a queue are for.
 pub trait Recipients: Send + Sync + 'static {
-    /// Takes a message, which is then deleted.
-    fn route(&self, message: &ReceivedMessage);
+    /// Takes a message of `queue`, which is then deleted.
+    fn route(&self, queue: &Arc<str>, message: &ReceivedMessage);
 
     /// The queue has vanished, with whatever it held.
-    fn queue_lost(&self) {}
+    fn queue_lost(&self, _queue: &str) {}
+
+    /// Whether anyone still waits on a queue that has been replaced.
+    fn awaits(&self, _queue: &str) -> bool {
+        false
+    }
 }
 
 /// A queue that is read for as long as this lives.
@@ -47,7 +55,8 @@ pub struct OwnQueue {
 impl OwnQueue {
     /// No queue at all. Its address never comes.
     pub fn none(link: &Arc<Link>) -> Self {
-        let (address, health, reader) = <(_, HealthCell, _)>::default();
+        let (health, reader) = <(HealthCell, _)>::default();
+        let address = Arc::new(Address::new(link.clone()));
         health.set_running(true);
         Self { link: link.clone(), address, health, leftovers: None, reader }
     }
@@ -59,10 +68,15 @@ impl OwnQueue {
         poll_wait: Duration,
         recipients: Arc<dyn Recipients>,
     ) -> Result<Self, SetupError> {
-        let queue: Arc<str> = settings.create(link).await?.into();
+        let Created { url, safe_until } = settings.create(link).await?;
         let own = Self::none(link);
-        let reader = own.reader_of(&queue, poll_wait, recipients);
-        Ok(own.with_task(reader.read_own(queue, settings)))
+        own.address.set(url.clone(), Some(safe_until));
+        let reader = Arc::new(own.reader_of(&url, poll_wait, recipients));
+        Ok(own.with_task(async move {
+            let is_spared = |queue: &str| reader.spares(queue, settings.idle_retention);
+            let sweep = sweep::now_and_then(&reader.link, &settings.prefix, is_spared);
+            tokio::join!(biased; reader.read_own(url, &settings), sweep);
+        }))
     }
 
     /// Reads a queue of the user's, given by name or URL.
@@ -74,6 +88,7 @@ impl OwnQueue {
     ) -> Result<Self, SetupError> {
         let queue = link.resolve(queue, NEW_QUEUE_DELAY).await?;
         let own = Self::none(link);
+        own.address.set(queue.clone(), None);
         let reader = own.reader_of(&queue, poll_wait, recipients);
         let leftovers = Some(reader.receipts.clone());
         Ok(Self { leftovers, ..own }.with_task(reader.read_existing(queue)))
@@ -85,7 +100,6 @@ impl OwnQueue {
         poll_wait: Duration,
         recipients: Arc<dyn Recipients>,
     ) -> Reader {
-        self.address.set(Some(queue.clone()));
         Reader {
             link: self.link.clone(),
             recipients,
@@ -93,6 +107,7 @@ impl OwnQueue {
             health: self.health.clone(),
             poll_wait,
             address: self.address.clone(),
+            lapsed_at: Default::default(),
         }
     }
 
@@ -125,44 +140,81 @@ struct Reader {
     health: HealthCell,
     poll_wait: Duration,
     address: Arc<Address>,
+    lapsed_at: parking_lot::Mutex<Option<Instant>>,
 }
 
 impl Reader {
+    /// Whether our sweep must leave `queue` alone. While our own heartbeat has trouble, that is all
+    /// of them, since their live readers may have the same.
+    fn spares(&self, queue: &str, retention: Duration) -> bool {
+        self.address.get().is_none_or(|(own, _)| queue_name(&own) == queue_name(queue))
+            || self.address.has_lapsed()
+            || self.lapsed_at.lock().is_some_and(|at| at.elapsed() < retention)
+            || self.recipients.awaits(queue)
+    }
+
     /// Reads a queue of the user's, which is never replaced: it can only come back.
     async fn read_existing(self, queue: Arc<str>) {
-        let mut poller = self.poller(&queue, Some(VISIBILITY_TIMEOUT));
+        let mut poller = self.poller(&queue, Some(VISIBILITY_TIMEOUT), self.health.clone());
         loop {
             self.read_until_gone(&mut poller, &queue, None).await;
-            self.recipients.queue_lost();
+            self.recipients.queue_lost(&queue);
         }
     }
 
     /// Reads our own queue, and each one that replaces it.
-    async fn read_own(self, mut queue: Arc<str>, queue_settings: QueueSettings) {
-        let mut failures = 0;
+    async fn read_own(self: &Arc<Self>, mut queue: Arc<str>, settings: &QueueSettings) {
+        let (mut failures, mut replaced) = (0, JoinSet::new());
         loop {
             let born = Instant::now();
-            let mut poller = self.poller(&queue, None);
-            tokio::select! {
+            let mut poller = self.poller(&queue, None, self.health.clone());
+            let is_gone = tokio::select! {
                 biased;
-                () = self.read_until_gone(&mut poller, &queue, Some(&queue_settings)) => drop(poller),
-                never = queue_settings.keep_alive(&self.link, &queue) => match never {},
+                () = self.read_until_gone(&mut poller, &queue, Some(settings)) => true,
+                () = settings.keep_alive(&self.link, &queue, &self.address) => false,
+            };
+            drop(poller);
+            // A waiter notes its queue as it reads the address. So each one is either known to the
+            // recipients by now, or never sees the old address.
+            self.address.clear();
+            if is_gone {
+                self.recipients.queue_lost(&queue);
+            } else {
+                while replaced.try_join_next().is_some() {}
+                replaced.spawn(self.clone().read_replaced(queue, settings.clone()));
             }
-            // Waiters register before they read the address. So each one is either ended below
-            // or never sees the dead address.
-            self.address.set(None);
-            self.recipients.queue_lost();
 
             if born.elapsed() >= SETTLED_AGE {
                 failures = 0;
             }
-            queue = self.replace(&queue_settings, &mut failures).await;
-            self.address.set(Some(queue.clone()));
-            tracing::warn!(%queue, "our queue vanished and was replaced");
+            let Created { url, safe_until } = self.replace(settings, &mut failures).await;
+            queue = url;
+            *self.lapsed_at.lock() = (!is_gone).then(Instant::now);
+            self.address.set(queue.clone(), Some(safe_until));
+            let cause = if is_gone { "vanished" } else { "may have been swept" };
+            tracing::warn!(%queue, "our queue {cause} and was replaced");
         }
     }
 
-    async fn replace(&self, queue_settings: &QueueSettings, failures: &mut u32) -> Arc<str> {
+    /// Reads a queue whose heartbeat lapsed, for those who had its address. It may well be there.
+    async fn read_replaced(self: Arc<Self>, queue: Arc<str>, settings: QueueSettings) {
+        let mut poller = self.poller(&queue, None, HealthCell::default());
+        let until_unused = async {
+            while self.recipients.awaits(&queue) {
+                sleep(settings.pause_after(&settings.beat(&self.link, &queue).await, &self.link))
+                    .await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = until_unused => drop(delete(&self.link, &queue, Duration::ZERO).await),
+            () = self.read_until_gone(&mut poller, &queue, Some(&settings)) => {
+                self.recipients.queue_lost(&queue);
+            }
+        }
+    }
+
+    async fn replace(&self, queue_settings: &QueueSettings, failures: &mut u32) -> Created {
         let log = LogLimit::default();
         loop {
             if *failures > 0 {
@@ -170,8 +222,11 @@ impl Reader {
             }
             *failures = failures.saturating_add(1);
             match queue_settings.create(&self.link).await {
-                Ok(queue) => return queue.into(),
+                Ok(created) => return created,
                 Err(error) => {
+                    if let SetupError::Sqs { cause, .. } = &error {
+                        self.health.set_error(Some(cause.clone()));
+                    }
                     if let Some(suppressed) = log.allow() {
                         tracing::warn!(%error, suppressed, "could not replace our queue");
                     }
@@ -180,7 +235,12 @@ impl Reader {
         }
     }
 
-    fn poller(&self, queue: &Arc<str>, visibility_timeout: Option<Duration>) -> Poller {
+    fn poller(
+        &self,
+        queue: &Arc<str>,
+        visibility_timeout: Option<Duration>,
+        health: HealthCell,
+    ) -> Poller {
         let mut options = ReceiveOptions::new(MAX_BATCH_ENTRIES, self.poll_wait);
         options.visibility_timeout = visibility_timeout;
         Poller::new(
@@ -189,7 +249,7 @@ impl Reader {
             options,
             SLOTS,
             Budget::new(POLL_BYTES),
-            self.health.clone(),
+            health,
         )
     }
 
@@ -203,7 +263,7 @@ impl Reader {
             match poller.next().await {
                 Ok(received) => {
                     for message in received.messages {
-                        self.recipients.route(&message);
+                        self.recipients.route(queue, &message);
                         self.receipts.delete(queue, message.receipt_handle, None);
                     }
                 }

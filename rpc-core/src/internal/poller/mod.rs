@@ -31,7 +31,8 @@ pub struct Received {
     pub slots: OwnedSemaphorePermit,
     /// When the response arrived.
     pub at: Instant,
-    took: Duration,
+    /// How long the poll took.
+    pub took: Duration,
     /// What the poll was expected to bring.
     _expected: Option<Share>,
 }
@@ -49,6 +50,7 @@ pub struct Poller {
     demand: Demand,
     failures: u32,
     paused_until: Option<Instant>,
+    singly_until: Option<Instant>,
     failure_log: LogLimit,
 }
 
@@ -77,6 +79,7 @@ impl Poller {
             demand: Demand::new(),
             failures: 0,
             paused_until: None,
+            singly_until: None,
             failure_log: LogLimit::default(),
         }
     }
@@ -88,8 +91,11 @@ impl Poller {
     /// Safe: open polls live on, and their results wait for the next call.
     pub async fn next(&mut self) -> Result<Received, TransportError> {
         loop {
-            let (batch, missing) =
-                (self.options.max_messages, self.demand.polls().saturating_sub(self.polls.len()));
+            let (batch, polls) = match self.singly_until {
+                Some(until) if Instant::now() < until => (1, 1),
+                _ => (self.options.max_messages, self.demand.polls()),
+            };
+            let missing = polls.saturating_sub(self.polls.len());
             let usual = self.demand.size().min(batch);
             // While one poll is listening, another is worth its request only at the usual size.
             let at_least = if self.polls.is_empty() { 1 } else { usual };
@@ -121,6 +127,11 @@ impl Poller {
                 return Some(received);
             }
         }
+    }
+
+    /// Asks for one message at a time, until then.
+    pub fn go_singly(&mut self, until: Option<Instant>) {
+        self.singly_until = until;
     }
 
     /// Whether any poll is open.

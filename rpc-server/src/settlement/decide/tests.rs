@@ -94,7 +94,7 @@ impl Case {
 
 /// The cases of the row whose first cell starts so.
 fn cases(row: &str) -> Vec<Case> {
-    use Cancellation::{Deadline, GraceOver, LeaseLost};
+    use Cancellation::{Deadline, GraceOver, LeaseLost, Stalled};
     let statuses = |statuses: &[Status]| statuses.iter().map(|&it| call(ran(it))).collect();
     let is = |start| row.starts_with(start);
     match () {
@@ -141,11 +141,12 @@ fn cases(row: &str) -> Vec<Case> {
         () if is("With `dead_letter_failures`") => {
             [ran(Status::Error), ran(Status::Internal), failed(3)].map(copying).into()
         }
-        () if is("The lease was lost") => {
-            [Event::Cancelled(LeaseLost), Event::Cancelled(GraceOver), Event::NotStarted]
-                .map(call)
-                .into()
-        }
+        () if is("The lease was lost") => [LeaseLost, Stalled, GraceOver]
+            .map(Event::Cancelled)
+            .into_iter()
+            .chain([Event::NotStarted])
+            .map(call)
+            .collect(),
         () if is("It was waiting at shutdown") => {
             vec![Case { receive_count: 6, ..call(Event::NotStarted) }]
         }
@@ -167,6 +168,7 @@ fn cases(row: &str) -> Vec<Case> {
                 .map(|it| call(Event::Cancelled(it)))
                 .into()
         }
+        () if is("A job was not taken") => vec![job(Event::JobLost)],
         () if is("Its caller left") => vec![call(Event::Cancelled(Cancellation::Unwanted))],
         () if is("The handler deferred") => {
             vec![call(Event::Ran { answer: Answer::deferred(), failures: 0 })]

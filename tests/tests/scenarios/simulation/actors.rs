@@ -1,5 +1,6 @@
 //! The servers and clients of a simulation. Dropping one is its crash.
 
+use std::collections::BTreeSet;
 use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sqs_broker::Broker;
 use sqs_rpc_client::{Call, Client, Method, OneWay, Service, TransportErrorKind};
 use sqs_rpc_server::{Context, Limits, Server};
-use sqs_rpc_tests::Faulty;
+use sqs_rpc_tests::{Faulty, Operation};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -125,7 +126,20 @@ impl Stage {
     pub(super) async fn start_client(&mut self) -> RunningClient {
         loop {
             let number = self.rng.u64(..);
-            let mut builder = Client::builder(self.broker.transport()).seed(number);
+            let (sqs, ledger) =
+                (Faulty::new(Arc::new(self.broker.transport())), self.ledger.clone());
+            // It sweeps the queues of those that have vanished, or seem to have when the clock jumps.
+            let mut own = BTreeSet::<String>::new();
+            let mut latest = String::new();
+            sqs.guard(move |operation, queue| {
+                if operation == Operation::CreateQueue && own.insert(queue.to_owned()) {
+                    ledger.replacing_queue(std::mem::replace(&mut latest, queue.to_owned()), queue);
+                } else if operation == Operation::DeleteQueue {
+                    ledger.deleting_queue(queue);
+                }
+                Ok(())
+            });
+            let mut builder = Client::builder(sqs).seed(number);
             if self.rng.u8(..4) == 0 {
                 builder = builder.reply_queue_attribute("MaximumMessageSize", "1024");
             }
@@ -180,10 +194,10 @@ impl Stage {
         from.requests.spawn(async move {
             if let Some(deadline) = deadline {
                 let call = service.call(task).timeout(timeout).deadline(deadline);
-                let result = group.into_iter().fold(call, Call::group).await;
+                let result = group.into_iter().fold(call.unordered(), Call::group).await;
                 return ledger.call_ended(task, reply_queue, result);
             }
-            let send = group.into_iter().fold(service.send(task), OneWay::group);
+            let send = group.into_iter().fold(service.send(task).unordered(), OneWay::group);
             let Some(mut mailbox) = mailbox else { return ledger.send_ended(id, send.await) };
             ledger.send_ended(id, send.reply_to(mailbox.address()).await);
             if let Ok(Ok(message)) = tokio::time::timeout(secs(120), mailbox.receive()).await {

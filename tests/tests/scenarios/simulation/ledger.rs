@@ -32,6 +32,8 @@ struct Book {
     group_heads: BTreeMap<String, usize>,
     /// The reply queues that someone has tried to delete.
     deleted_queues: BTreeSet<String>,
+    /// The reply queue that its client made after each.
+    successors: BTreeMap<String, String>,
     story: Vec<String>,
     broken: Vec<String>,
 }
@@ -58,7 +60,7 @@ struct Request {
     message_ids: BTreeSet<String>,
     starts: usize,
     spans: Vec<(Instant, Instant)>,
-    succeeded_in: BTreeSet<u64>,
+    succeeded_in: Vec<u64>,
     finished: bool,
     /// SQS accepted a reply, or said truly that the reply queue is gone.
     reply_settled: bool,
@@ -122,6 +124,7 @@ impl Ledger {
             by_correlation_id: BTreeMap::new(),
             group_heads: BTreeMap::new(),
             deleted_queues: BTreeSet::new(),
+            successors: BTreeMap::new(),
             story: Vec::new(),
             broken: Vec::new(),
         })))
@@ -141,7 +144,11 @@ impl Ledger {
         let book = &mut *self.0.lock();
         book.tell(id, format_args!("starts in {process:x}"));
         book.requests[id].starts += 1;
-        let is_new_here = !book.requests[id].succeeded_in.contains(&process);
+        let request = &book.requests[id];
+        // If its reply was refused, a later message for it may be a redrive, which asks for a run.
+        let allowed = if request.was_refused { request.message_ids.len() } else { 1 };
+        let is_new_here =
+            request.succeeded_in.iter().filter(|it| **it == process).count() < allowed;
         book.require(id, is_new_here, "a process does not run a finished request again");
         if let Some(group) = book.requests[id].asked.group.clone()
             && let Some(head) = book.group_heads.insert(group, id)
@@ -153,7 +160,11 @@ impl Ledger {
     }
 
     pub(super) fn deleting_queue(&self, queue: &str) {
-        self.0.lock().deleted_queues.insert(queue.to_owned());
+        self.0.lock().deleted_queues.insert(name_of(queue).to_owned());
+    }
+
+    pub(super) fn replacing_queue(&self, old: String, new: &str) {
+        self.0.lock().successors.insert(old, new.to_owned());
     }
 
     pub(super) fn refusing(&self, message: &OutgoingMessage) {
@@ -181,7 +192,7 @@ impl Ledger {
             }
             Seen::Sent(reply, queue, error) => {
                 let is_gone = error == Some(TransportErrorKind::QueueMissing)
-                    && book.deleted_queues.contains(queue);
+                    && book.deleted_queues.contains(name_of(queue));
                 let ids = correlation_ids(&reply.attributes, &reply.body);
                 let how = if ids.len() > 1 { " in a pack" } else { "" };
                 for id in ids {
@@ -213,7 +224,12 @@ impl Ledger {
     pub(super) fn call_ended(&self, task: Task, queue: Option<String>, result: Answer) {
         let (book, id) = (&mut *self.0.lock(), task.id);
         book.tell(id, format_args!("ends with {:?}", result.as_ref().map(|(id, _)| id)));
-        let may_be_deleted = queue.is_none_or(|it| book.deleted_queues.contains(&it));
+        // If that had lapsed, as when the clock jumps, the call has used a later one.
+        let later = |name: &&str| book.successors.get(*name).map(String::as_str);
+        let may_be_deleted = queue.as_deref().is_none_or(|it| {
+            std::iter::successors(Some(name_of(it)), later)
+                .any(|it| book.deleted_queues.contains(it))
+        });
         let holds = kind_of(&result) != Some(FailureKind::ReplyQueueLost) || may_be_deleted;
         book.require(id, holds, "a reply queue is given up only if it was deleted");
         book.check_answer(task, &result);
@@ -301,4 +317,8 @@ impl Drop for Run {
             request.spans.push((self.started, Instant::now()));
         }
     }
+}
+
+fn name_of(queue: &str) -> &str {
+    queue.rsplit('/').next().unwrap()
 }

@@ -5,6 +5,7 @@
 mod actors;
 mod ledger;
 mod long_work;
+mod tenants;
 
 use std::ops::Range;
 use std::panic::catch_unwind;
@@ -39,6 +40,11 @@ fn the_promises_of_long_work_hold_under_faults() {
     run_seeds(long_work::simulate);
 }
 
+#[test]
+fn tenants_stay_apart_and_lose_nothing_through_backlogs_and_denials() {
+    run_seeds(tenants::simulate);
+}
+
 fn run_seeds(simulate: fn(u64) -> Vec<String>) {
     let threads = thread::available_parallelism().unwrap().get();
     thread::scope(|scope| {
@@ -54,8 +60,9 @@ fn run_seeds(simulate: fn(u64) -> Vec<String>) {
 
 #[test]
 fn a_seed_replays_its_run() {
-    for (seed, simulate) in
-        seeds().take(10).flat_map(|it| [simulate, long_work::simulate].map(|run| (it, run)))
+    for (seed, simulate) in seeds()
+        .take(10)
+        .flat_map(|it| [simulate, long_work::simulate, tenants::simulate].map(|run| (it, run)))
     {
         let (first, second) = (simulate(seed), simulate(seed));
         first.iter().zip(&second).for_each(|(a, b)| assert_eq!(a, b, "seed {seed}"));
@@ -202,7 +209,7 @@ async fn check_has_recovered(stage: &Stage, client: &RunningClient) {
         let asked = Asked { deadline: Some(Instant::now() + secs(1)), ..Asked::default() };
         let task =
             Task { id: stage.ledger.open(asked), takes: Duration::ZERO, work: Work::Succeed };
-        client.service.call(task).timeout(secs(1))
+        client.service.call(task).unordered().timeout(secs(1))
     };
     for result in together((0..5).map(call)).await {
         let is_answered = result.is_ok() || rejection(&result) == Some(RejectionCode::Overloaded);
@@ -226,7 +233,7 @@ async fn calm(stage: &mut Stage) {
     let client = stage.start_client().await;
     let task =
         Task { id: stage.ledger.open(Asked::default()), takes: secs(25), work: Work::Succeed };
-    assert_eq!(client.service.call(task).await.unwrap().0, task.id);
+    assert_eq!(client.service.call(task).unordered().await.unwrap().0, task.id);
     assert_eq!(stage.ledger.starts(task.id), 1);
     client.close(&stage.ledger).await;
     for server in servers {

@@ -70,8 +70,13 @@ impl Caller {
     async fn stream(&mut self) -> Ended {
         let (id, count, every) =
             (self.id, self.rng.usize(..600), Duration::from_millis(self.rng.u64(..3000)));
-        let mut stream =
-            self.service.stream(Rows { id, count, every }).metadata("id", id.to_string()).await?;
+        let mut stream = self
+            .service
+            .stream(Rows { id, count, every })
+            .restartable()
+            .unordered()
+            .metadata("id", id.to_string())
+            .await?;
         let mut items = Vec::new();
         loop {
             match stream.next().await.unwrap()? {
@@ -99,7 +104,8 @@ impl Caller {
         let padding =
             self.id.to_string().repeat(if self.rng.u8(..20) == 0 { 1_050_000 } else { 1 });
         let work = Work { padding: padding.clone(), ..self.work(false)() };
-        let (run, back) = self.service.call(work).metadata("id", self.id.to_string()).await?;
+        let (run, back) =
+            self.service.call(work).unordered().metadata("id", self.id.to_string()).await?;
         self.require_finished(run);
         self.book.require(self.id, back == padding, "a body comes back whole");
         Ok(())
@@ -108,7 +114,12 @@ impl Caller {
     async fn keyed(&mut self) -> Ended {
         let (work, id) = (self.work(true), self.id.to_string());
         let calls = (0..4).map(|_| {
-            self.service.call(work()).idempotency_key(&id).metadata("id", &id).into_future()
+            self.service
+                .call(work())
+                .idempotency_key(&id)
+                .unordered()
+                .metadata("id", &id)
+                .into_future()
         });
         let runs = join_all(calls)
             .await
@@ -128,6 +139,7 @@ impl Caller {
             .service
             .start(work)
             .start_within(patience)
+            .unordered()
             .metadata("id", self.id.to_string())
             .await?;
         let cancels = self.rng.u8(..3) == 0 && !self.book.is_calm();
@@ -153,8 +165,11 @@ impl Caller {
 
     async fn dropped(&mut self) -> Ended {
         let work = Work { takes: TIMEOUT, ..self.work(false)() };
-        let _ =
-            timeout(Duration::from_millis(self.rng.u64(..15_000)), self.service.call(work)).await;
+        let _ = timeout(
+            Duration::from_millis(self.rng.u64(..15_000)),
+            self.service.call(work).unordered(),
+        )
+        .await;
         sleep(secs(900)).await;
         self.book.require(
             self.id,
@@ -165,7 +180,8 @@ impl Caller {
     }
 
     async fn deferred(&mut self) -> Ended {
-        let call = self.service.call(Later(self.id)).metadata("id", self.id.to_string());
+        let call =
+            self.service.call(Later(self.id)).unordered().metadata("id", self.id.to_string());
         call.await.map(|run| self.require_finished(run))
     }
 }

@@ -1,0 +1,90 @@
+//! Races a request's work against all that can stop it.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::task::coop::unconstrained;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::run::{Cancellation, Run};
+use crate::settlement::Event;
+
+/// How long a handler that watches for its cancellation may go on after it.
+const CLEAN_UP: Duration = Duration::from_secs(5);
+
+/// Runs `work` until it ends or `run` is stopped: by its lease, claim or caller, or from here.
+///
+/// The work is made here, since a future that is passed in would be held twice.
+pub(super) async fn supervise<F: Future<Output = Event>>(
+    run: &Run,
+    deadline: Option<Instant>,
+    grace_over: &CancellationToken,
+    work: impl FnOnce() -> F,
+) -> Event {
+    let mut work = pin!(work());
+    let mut unfinished = StopOnDrop(Some(run));
+    let unless_stopped = poll_fn(|task| {
+        run.is_being_polled.set(true);
+        let poll = match run.reason() {
+            Some(reason) => Poll::Ready(Err(reason)),
+            None => work.as_mut().poll(task).map(Ok),
+        };
+        run.is_being_polled.set(false);
+        poll
+    });
+    // The work comes first, so one that is ready at once never makes a timer. It may use up the
+    // task's budget, which must not keep the timer from firing.
+    let ended = tokio::select! {
+        biased;
+        ended = unless_stopped => ended,
+        reason = async { Box::pin(unconstrained(until_stopped(run, deadline, grace_over))).await } => Err(reason),
+    };
+    let event = match ended {
+        Ok(event) => event,
+        Err(_) if run.has_thread.get() => work.await,
+        Err(reason) => {
+            if reason.leaves_time_to_clean_up() && run.is_watched.get() {
+                let _ = Box::pin(timeout(CLEAN_UP, grace_over.run_until_cancelled(work))).await;
+            }
+            Event::Cancelled(reason)
+        }
+    };
+    unfinished.0 = None;
+    match &event {
+        Event::Ran { answer, .. } if run.is_whole(answer) => event,
+        _ => Event::after(run).unwrap_or(event),
+    }
+}
+
+async fn until_stopped(
+    run: &Run,
+    deadline: Option<Instant>,
+    grace_over: &CancellationToken,
+) -> Cancellation {
+    let reason = tokio::select! {
+        biased;
+        reason = run.stopped() => reason,
+        Some(()) = reach(deadline) => Cancellation::Deadline,
+        () = grace_over.cancelled() => Cancellation::GraceOver,
+    };
+    run.stop(reason);
+    reason
+}
+
+/// Waits for `deadline`, or gives `None` at once.
+pub(super) async fn reach(deadline: Option<Instant>) -> Option<()> {
+    sleep_until(deadline?).await;
+    Some(())
+}
+
+/// Tells the handler's own tasks if it is dropped unfinished.
+struct StopOnDrop<'a>(Option<&'a Run>);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.inspect(|run| run.stop(Cancellation::LeaseLost));
+    }
+}
