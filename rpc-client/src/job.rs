@@ -125,7 +125,7 @@ fn with_store(carrier: &Carrier) -> Result<(&Connection, &Arc<StoreLink>), Failu
 ///
 /// With an [`idempotency_key`](Self::idempotency_key), a start with the same method, body and metadata
 /// gives the same job for as long as that is kept, and any other start is a `conflict`. A job that was
-/// lost, or was rejected before its handler began, leaves its key to a new one.
+/// lost is started anew, and one that has ended before its handler ever began leaves its key to any.
 #[derive(Debug)]
 #[must_use = "nothing is started until this is awaited"]
 pub struct StartJob {
@@ -189,12 +189,11 @@ impl IntoFuture for StartJob {
                 Err(failure) => failure,
             };
             if failure.execution() == Execution::DidNotRun {
+                let is_awaited = failure.kind() == FailureKind::Refused;
                 let withdrawal = store.clean_up(|store, give_up_at| async move {
-                    new.withdraw(&store, &queue, give_up_at).await
+                    new.withdraw(&store, &queue, !is_awaited, give_up_at).await
                 });
-                if let Some(withdrawal) =
-                    withdrawal.filter(|_| failure.kind() == FailureKind::Refused)
-                {
+                if let Some(withdrawal) = withdrawal.filter(|_| is_awaited) {
                     let _ = timeout(WITHDRAWAL, withdrawal).await;
                 }
             }

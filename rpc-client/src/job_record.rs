@@ -100,21 +100,27 @@ impl NewJob {
     }
 
     /// Removes the record of a job whose request was not sent, unless another start has its id.
+    ///
+    /// Some stores ignore the condition of a delete, which could then take the record of a repeated
+    /// start. So if one `may_follow` at any moment, this record only expires, and is left to a sweep.
     pub(crate) async fn withdraw(
         &self,
         store: &StoreLink,
         queue: &str,
+        may_follow: bool,
         give_up_at: Instant,
     ) -> Result<(), StoreError> {
         let id = self.id.lock().clone().filter(|id| id.ends_with(&*self.job.secret));
         let Some(id) = id else { return Ok(()) };
         let key = job_key(queue, &id);
-        // It is first made to expire, since some stores ignore the condition of a delete.
         let expire = |record: Option<&Record>, _| {
             let job = record.filter(|it| it.has_job_id(&id))?.job.as_ref()?;
             (!job.is_shared).then(|| Record::new(String::new(), 0, Duration::ZERO, None))
         };
         store.persist(give_up_at, || store.update(&key, expire)).await?;
+        if may_follow && !id.starts_with(&*self.random_place) {
+            return Ok(());
+        }
         store.persist(give_up_at, || store.remove(&key, |it| it.is_expired(store.now()))).await
     }
 }

@@ -7,11 +7,12 @@ use tokio::sync::OwnedSemaphorePermit;
 pub(crate) struct Slot {
     _permit: OwnedSemaphorePermit,
     _bytes: Option<Share>,
+    pub(crate) is_in_room: bool,
 }
 
 impl Slot {
     pub(crate) fn new(_permit: OwnedSemaphorePermit) -> Self {
-        Self { _permit, _bytes: None }
+        Self { _permit, _bytes: None, is_in_room: false }
     }
 
     pub(crate) fn count(&mut self, bytes: Option<Share>) {
@@ -21,6 +22,6 @@ impl Slot {
     /// Gives up the bytes too, or one method's backlog would stop the polls for all. A room bounds
     /// its own.
     pub(crate) fn trade_for(&mut self, place: OwnedSemaphorePermit) {
-        *self = Self::new(place);
+        *self = Self { is_in_room: true, ..Self::new(place) };
     }
 }

@@ -289,6 +289,7 @@ impl Context {
 
 impl From<&Context> for Scope {
     fn from(context: &Context) -> Self {
+        context.run.heeds_stop.set(true);
         let mut scope = Self::default();
         scope.deadline = context.deadline;
         scope.traceparent = Attribute::Traceparent.get(&context.message).cloned();

@@ -60,9 +60,11 @@ pub(crate) fn blocking<M: Method>(
             (handler.clone(), context.surroundings.clone(), Span::current());
         context.run.has_thread.set(true);
         let work = move || {
-            let work = AssertUnwindSafe(|| span.in_scope(|| handler(request, context)));
-            catch_unwind(work)
-                .unwrap_or_else(|panic| Answer::panicked("the handler panicked", &*panic))
+            let run = context.run.clone();
+            let ended =
+                catch_unwind(AssertUnwindSafe(|| span.in_scope(|| handler(request, context))));
+            run.has_thread_ended.set(true);
+            ended.unwrap_or_else(|panic| Answer::panicked("the handler panicked", &*panic))
         };
         let dropped =
             |error: JoinError| Answer::internal("the runtime is shutting down", error.to_string());

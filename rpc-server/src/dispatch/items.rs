@@ -40,7 +40,7 @@ impl<M: StreamingMethod> Items<M> {
             Ok(json) if json.len() <= MAX_ITEM_BYTES => {
                 let is_taken = self.run.items.push(json).await;
                 if !is_taken {
-                    self.run.has_heard.set(true);
+                    self.run.heeds_stop.set(true);
                 }
                 return is_taken;
             }

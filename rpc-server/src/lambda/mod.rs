@@ -139,14 +139,20 @@ impl Function {
             if disposal == Disposal::Delete {
                 // Lambda can keep a message for minutes after its first receive.
                 message.first_received_at = message.first_received_at.max(now);
-                let (delivery, run) = (Delivery::new(message, arrived, || now), Arc::default());
+                let (delivery, run) =
+                    (Delivery::new(message, arrived, || now), Arc::<Run>::default());
                 (outcome, disposal) =
                     self.pass(&delivery, &run, cutoff).await.unwrap_or_else(|| {
                         tracing::warn!(
                             message_id = id,
                             "a request was cut off, as the function's time is up"
                         );
-                        (Outcome::Interrupted, Disposal::Release(Duration::ZERO))
+                        // A thread runs on, so nobody should start on its request any sooner.
+                        let release = Disposal::Release(Duration::ZERO);
+                        (
+                            Outcome::Interrupted,
+                            if run.has_thread.get() { Disposal::Leave } else { release },
+                        )
                     });
                 payload = self.pipeline.spent_payload(&delivery, &run, outcome);
             }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use sqs_rpc_core::Rejection;
+use sqs_rpc_core::internal::backoff;
 use sqs_rpc_core::internal::envelope::{self, Status};
 use sqs_rpc_core::internal::payload::{Payload, PayloadError};
 use sqs_rpc_core::internal::record::State;
@@ -199,8 +200,23 @@ impl Execution<'_> {
         self.pipeline.rooms.try_enter_common(self.delivery, slot);
         match obstacle {
             Obstacle::Claimed(key) => self.wait(records.until_free(&key, looks)).await,
+            Obstacle::Store(_) if !slot.is_in_room => Err(self.crowded_out()),
             Obstacle::Store(_) => self.wait(records.store.back_off()).await,
         }
+    }
+
+    /// An outage can last, and in their slots those that wait for it would keep out all others.
+    fn crowded_out(&self) -> Event {
+        if self.delivery.is_call() {
+            let rejection = Rejection::overloaded("too many requests are waiting for the store");
+            return self.refuse(Answer::rejected(rejection));
+        }
+        // These pauses make a dozen receives last for a day.
+        Event::Postponed(backoff(
+            Duration::from_secs(60),
+            Duration::MAX,
+            self.delivery.message.receive_count,
+        ))
     }
 
     /// Waiting would not help, so a caller hears of it at once. Any other request is kept.

@@ -21,6 +21,7 @@ const MARGIN: Duration = Duration::from_secs(3);
 pub(super) const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
 /// A request that hangs must leave time for another.
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(3);
+const THREAD_CHECK: Duration = Duration::from_millis(250);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
 
 /// It is renewed for as long as it lives, whatever its handler does with its thread. Dropping it
@@ -100,19 +101,28 @@ impl Keeper {
     async fn keep(
         mut self,
         interval: Duration,
-        mut result: oneshot::Receiver<Reply>,
+        result: oneshot::Receiver<Reply>,
     ) -> Result<bool, StoreError> {
+        let run = self.run.clone();
+        let until_done = async {
+            let reply = result.await.ok();
+            // A thread runs on even if its request has been dropped.
+            while reply.is_none() && run.has_thread.get() && !run.has_thread_ended.get() {
+                sleep(THREAD_CHECK).await;
+            }
+            reply
+        };
         let reply = tokio::select! {
             biased;
-            reply = &mut result => reply,
+            reply = until_done => reply,
             () = self.renew_until_lost(interval) => {
                 self.run.stop(Cancellation::ClaimLost);
-                return Ok(false);
+                None
             }
         };
         match reply {
-            Ok(reply) => self.finish(reply).await,
-            Err(_) => Ok(false),
+            Some(reply) => self.finish(reply).await,
+            None => Ok(false),
         }
     }
 

@@ -33,6 +33,8 @@ enum Use {
     OtherBody,
     /// It may be another tenant's, or the same caller's with a fresh token.
     OtherHeaders,
+    /// The same body, by a caller that may or may not be this one.
+    Unknown,
 }
 
 impl Records {
@@ -45,7 +47,11 @@ impl Records {
     ) -> Handled {
         let conflict = |text| Ok(Answer::rejected(Rejection::conflict(text)));
         let claim = match self.claim_key(&operation, run).await {
-            Ok(Use::OtherHeaders) | Err(Obstacle::Store(_)) if operation.is_idempotent => None,
+            Ok(Use::OtherHeaders | Use::Unknown) | Err(Obstacle::Store(_))
+                if operation.is_idempotent =>
+            {
+                None
+            }
             Ok(Use::Nothing(claim)) => {
                 tracing::debug!("claimed an idempotency key");
                 Some(claim)
@@ -59,6 +65,9 @@ impl Records {
                     "the idempotency key was used with other metadata, so it may be another \
                      caller's; to tell callers apart, have a layer of the server call set_caller",
                 );
+            }
+            Ok(Use::Unknown) => {
+                return conflict("the idempotency key was used before the server named its callers");
             }
             Err(obstacle) => return Err(obstacle),
         };
@@ -83,8 +92,13 @@ impl Records {
         if let Some(caller) = caller {
             // The request may have run before the server named its callers.
             let unnamed = self.store.peek(&key).await?;
-            if !unnamed.is_some_and(|record| record.is_for(&fingerprint, metadata.as_deref())) {
-                (key, metadata) = (place(caller), None);
+            let was_used = |it: &Record| !it.is_open() || it.run.is_some();
+            match unnamed.filter(|it| was_used(it) && it.is_for(&fingerprint, metadata.as_deref()))
+            {
+                // Release 0.1 kept nothing that shows whose it was.
+                Some(Record { metadata: None, .. }) => return Ok(Use::Unknown),
+                Some(_) => {}
+                None => (key, metadata) = (place(caller), None),
             }
         }
         let is_ours = |record: &Record| record.is_for(&fingerprint, metadata.as_deref());

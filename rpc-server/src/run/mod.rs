@@ -46,12 +46,13 @@ pub(crate) struct Run {
     overruling: OnceLock<Answer>,
     /// The handler looks out for its cancellation, and so will want to clean up.
     pub(crate) is_watched: Flag,
-    /// The handler has learnt of its cancellation, and so may have cut its work short.
-    pub(crate) has_heard: Flag,
+    /// A stop may have cut the handler's work short: it has learnt of one, or its nested calls would.
+    pub(crate) heeds_stop: Flag,
     /// The handler has been called.
     pub(crate) has_started: Flag,
     /// The handler is on a thread of its own, where nothing can stop it.
     pub(crate) has_thread: Flag,
+    pub(crate) has_thread_ended: Flag,
     /// The request's task is at work just now, perhaps in a layer that blocks.
     pub(crate) is_being_polled: Flag,
     pub(crate) items: Outflow,
@@ -102,7 +103,7 @@ impl Run {
         let is_cancelled = self.cancelled.is_cancelled();
         self.is_watched.set(true);
         if is_cancelled {
-            self.has_heard.set(true);
+            self.heeds_stop.set(true);
         }
         is_cancelled
     }
@@ -112,7 +113,7 @@ impl Run {
         match self.reason() {
             None => true,
             Some(Cancellation::Overruled) => false,
-            Some(_) => answer.reply.status == Status::Ok && !self.has_heard.get(),
+            Some(_) => answer.reply.status == Status::Ok && !self.heeds_stop.get(),
         }
     }
 }

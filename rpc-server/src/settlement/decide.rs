@@ -30,7 +30,7 @@ pub(crate) enum Event {
     JobLost,
     /// It was still waiting to run when shutdown began.
     NotStarted,
-    /// The layers have no room for it for at least this long, and no caller would try again.
+    /// There is no room for it for at least this long, and no caller would try again.
     Postponed(Duration),
     /// Its payload or its job's record cannot be had, for this reason. It may be a late copy of a
     /// request that has ended, and then a failure could overtake the real reply.

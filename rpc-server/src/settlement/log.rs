@@ -56,9 +56,10 @@ impl Log {
                 "a waiting request is running out of receives, and could not be sent anew",
                 error,
             ),
-            (Event::Postponed(_), _) => {
-                warn("a request was put back, as the layers have no room", &"")
-            }
+            (Event::Postponed(_), _) => warn(
+                "a request was put back, as the layers or those that wait for the store leave no room",
+                &"",
+            ),
             (Event::Expired | Event::NotStarted | Event::CopyOf(_), _) => {}
             (Event::Replied(Ok(())) | Event::Recorded(Ok(())) | Event::Copied(_, Ok(())), _) => {}
         }

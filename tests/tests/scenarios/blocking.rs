@@ -229,3 +229,30 @@ async fn a_result_that_a_thread_cuts_short_at_shutdown_is_not_kept() {
     let _second = start(server()).await;
     assert_eq!(service.attach::<Spin>(&id).await.unwrap(), "1");
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_thread_keeps_its_key_when_its_server_is_dropped() {
+    let (world, _listener) = World::over_http().await;
+    let (store, runs, gate) =
+        (MemoryStore::new(), Arc::new(AtomicUsize::new(0)), Arc::new(RwLock::new(())));
+    let closed = gate.clone().write_owned().await;
+    let server = || {
+        let (runs, gate) = (runs.clone(), gate.clone());
+        let server = Server::builder(world.sqs(), QUEUE).create_queue().store(store.clone());
+        server.poll_wait(secs(1)).visibility_timeout(secs(1)).route_blocking(move |_: Spin, _| {
+            runs.fetch_add(1, SeqCst);
+            drop(gate.blocking_read());
+            Ok(String::new())
+        })
+    };
+    let (first, (_client, service)) = (start(server()).await, world.connect().await);
+    let call = || service.call(Spin(secs(0))).idempotency_key("k");
+    let original = tokio::spawn(call().into_future());
+    until(async || runs.load(SeqCst) == 1).await;
+    first.crash().await;
+    let _second = start(server()).await;
+    call().timeout(secs(3)).await.unwrap_err();
+    assert_eq!(runs.load(SeqCst), 1);
+    drop(closed);
+    original.await.unwrap().unwrap();
+}

@@ -149,3 +149,27 @@ impl Method for Pages {
 impl StreamingMethod for Pages {
     type Item = (u64, String);
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_a_cancelled_job_makes_of_its_cancelled_calls_is_not_its_result() {
+    let (world, store) = (World::in_process(), FaultyStore::default());
+    world.serve().await.stop().await;
+    let (_client, service) = world.connect_with(&store).await;
+    let nested = service.clone();
+    let server = world.server(world.sqs()).store(store.clone());
+    let _server = start(server.route_raw("gather", move |_, context| {
+        assert!(!context.is_cancelled());
+        let part = nested.call(Job::Sleep(secs(20))).within(&context);
+        async { Ok(part.await.unwrap_or("nothing".to_owned())) }
+    }))
+    .await;
+    let id = service.start_raw("gather", "null").await.unwrap();
+    until(async || world.run_count() == 1).await;
+    service.cancel_job(&id).await.unwrap();
+    assert_fails(
+        service.attach_raw(&id).await,
+        FailureKind::Cancelled,
+        Execution::MayHaveRun,
+        "job",
+    );
+}

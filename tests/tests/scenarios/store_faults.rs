@@ -141,3 +141,16 @@ async fn a_replier_reports_an_outage_of_the_store_and_can_try_again() {
     replier.reply(&handle, Ok(large.clone())).await.unwrap();
     assert!(call.await.unwrap().unwrap() == large);
 }
+
+#[tokio::test(start_paused = true)]
+async fn more_requests_than_can_wait_for_the_store_keep_out_no_other_and_outlast_the_outage() {
+    let (world, store) = (World::in_process(), FaultyStore::default());
+    let (_server, (_client, service)) = (world.serve_with(&store).await, world.connect().await);
+    store.go_down();
+    together((0..1100).map(|n| service.send(echo(n)).idempotency_key(n.to_string()))).await;
+    sleep(secs(600)).await;
+    service.call(echo("plain")).timeout(secs(2)).await.unwrap();
+    store.mend();
+    sleep(secs(600)).await;
+    assert_eq!((world.run_count(), world.depth("work-dlq").await), (1101, 0));
+}

@@ -5,10 +5,10 @@ use std::time::{Duration, UNIX_EPOCH};
 use sqs_broker::{Broker, Clock};
 use sqs_rpc_client::store::{Condition, Store};
 use sqs_rpc_client::{Client, Service};
-use sqs_rpc_server::{Outcome, Server};
+use sqs_rpc_server::{Next, Outcome, RejectionCode, Request, Server, from_fn};
 use sqs_rpc_tests::FaultyStore;
 
-use crate::world::{QUEUE, Serving, World, connect_as, start, until};
+use crate::world::{QUEUE, Serving, World, connect_as, rejection, start, until};
 
 const DONE_JOB: &str = "a95c88474a4ee421bb420a4ff6058360cc6271d986a4fb9852750d7253e8a6bd";
 const QUEUED_JOB: &str = "6f41376ed165e34753e74ff65b0f7ae6ffd3596039769d1d61bfdc359beadc28";
@@ -42,6 +42,11 @@ async fn upgraded() -> (World, FaultyStore, Serving, Client, Service) {
         store.put(key, content.as_bytes().into(), Condition::Always).await.unwrap();
     }
     let server = Server::builder(world.sqs(), QUEUE).create_queue().store(store.clone());
+    let server = server.layer(from_fn(async |mut request: Request, next: Next| {
+        let user = request.metadata().get("user").cloned();
+        request.set_caller(&user.unwrap_or_default());
+        next.run(request).await
+    }));
     let server = start(server.route_raw("echo", async |body, _| Ok(format!("[{body}]")))).await;
     let (client, service) = connect_as(Client::builder(world.sqs()).store(store.clone())).await;
     (world, store, server, client, service)
@@ -52,6 +57,8 @@ async fn its_keys_are_honoured_and_ours_are_written_in_its_format() {
     let (_world, store, _server, _client, service) = upgraded().await;
     let call = |key: &str| service.call_raw("echo", r#""kept""#).idempotency_key(key);
     assert_eq!(call("k").metadata("token", "a").await.unwrap(), r#""kept""#);
+    // Nothing shows whether that was this user's.
+    assert_eq!(rejection(&call("k").metadata("user", "b").await), Some(RejectionCode::Conflict));
     assert_eq!(call("new").await.unwrap(), r#"["kept"]"#);
     for key in store.keys().await.iter().filter(|key| key.starts_with("records/")) {
         let record = store.get(key, usize::MAX).await.unwrap().unwrap();

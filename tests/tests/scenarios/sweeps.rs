@@ -51,7 +51,10 @@ async fn a_thousand_clients_that_start_together_stay_within_the_tagging_quota() 
             Ok(_ = looks.fetch_add((operation == Operation::ReadTags).into(), Relaxed))
         }
     });
-    let connect = |seed| Client::builder(sqs.clone()).seed(seed).connect();
+    let connect = |seed: u64| {
+        let prefix = format!("rpc-reply-{}-", seed % 50);
+        Client::builder(sqs.clone()).reply_queue_prefix(prefix).seed(seed).connect()
+    };
     let _clients = together((0..1000).map(connect)).await;
     sleep(secs(120)).await;
     let (log, looks) = (log.take(), looks.load(Relaxed));

@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::heartbeat;
+use crate::internal::telemetry::queue_name;
 use crate::internal::{Link, backoff, queue_may_be_missing};
 use crate::{SetupError, TransportErrorKind};
 
@@ -78,8 +79,10 @@ async fn round(
     is_spared: impl Fn(&str) -> bool,
     haste: &mut u32,
 ) -> Result<bool, SetupError> {
-    let mut queues = list(link, prefix).await?;
+    // The quota is the account's, so the readers of other prefixes count too.
+    let mut queues = list(link, if prefix.starts_with("rpc-") { "rpc-" } else { prefix }).await?;
     let count = u32::try_from(queues.len()).unwrap_or(u32::MAX);
+    queues.retain(|queue| queue_name(queue).starts_with(prefix));
     link.entropy().shuffle(&mut queues);
     let is_partial = queues.len() > LOOKS_IN_A_ROUND;
     queues.truncate(LOOKS_IN_A_ROUND);
