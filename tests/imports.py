@@ -16,7 +16,8 @@ LAYERS = {
     "broker/src": "fuzzing builder listener broker transport http console wire actions node stats "
     "faults backend limits clock model error",
     "rpc-server/src": "builder lambda server replier pipeline control settlement dispatch records "
-    "admission intake provision meters monitor pulse settings run answer delivery outcome backoff slot",
+    "admission intake provision meters monitor pulse settings run answer delivery outcome "
+    "backoff slot",
     "rpc-client/src": "",
     "rpc-core/src": "",
     "broker/src/bin/sqs-broker": "",

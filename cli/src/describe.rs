@@ -27,6 +27,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, sqs: SqsTransport) -> anyhow::Result<ExitCode> {
     let ask = async |_: &Client, service: sqs_rpc_client::Service| match service
         .call_raw("rpc.describe", "null")
+        .unordered()
         .await
     {
         Ok(body) => Ok(serde_json::from_str::<Value>(&body).ok()),

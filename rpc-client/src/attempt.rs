@@ -119,7 +119,7 @@ impl Sending<'_> {
                 let mut failure = self.timed_out(if request.inflow.as_ref().is_some_and(|it| it.has_started()) {
                     "in the middle of the stream; the timeout covers all of it"
                 } else if request.awaits_reply() {
-                    "without a reply; check that a server is running, or allow more time"
+                    "without a reply; check that a server is running and see its log, or allow more time"
                 } else {
                     "trying to send"
                 });

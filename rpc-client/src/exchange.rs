@@ -194,6 +194,11 @@ impl Entry for Outbound {
                 }
                 Err(Failure::queue_missing())
             }
+            Some(TransportErrorKind::Refused) if is_too_large => Err(Failure::unsent(
+                FailureKind::Refused,
+                "SQS refused the request; for a body over the queue's MaximumMessageSize, give the \
+                 client and its servers a store",
+            )),
             Some(TransportErrorKind::Refused) => Err(Failure::refused()),
             Some(_) => return Next::Retry,
         };

@@ -142,6 +142,9 @@ impl StartJob {
 
     /// Names the user on whose behalf it is started. Each owner's idempotency keys are its own, and a
     /// repeat may have other metadata, such as a fresh token.
+    ///
+    /// Name only a user whom you have authenticated: a start under the same owner, key and body is
+    /// given the job's id.
     pub fn owner(self, owner: impl Into<String>) -> Self {
         Self { owner: Some(owner.into()), ..self }
     }

@@ -13,6 +13,8 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::error::{Execution, Failure, FailureKind};
 
+const MAX_STARTS: usize = 8;
+
 /// One start of a job, through all its attempts.
 pub(crate) struct NewJob {
     pub(crate) job: Job,
@@ -52,12 +54,13 @@ impl NewJob {
     ) -> Result<Option<String>, Failure> {
         let (own_id, fingerprint) = (self.id_for(metadata), hash(&[body]));
         // With no owner named, only its headers tell one tenant's start from another's.
-        let headers = self.owner.is_none().then(|| hash_metadata(metadata));
+        let start = hash_metadata(metadata);
+        let headers = self.owner.is_none().then(|| start.clone());
         let is_ours =
             |it: &Record| it.has_job_id(&own_id) || it.is_for(&fingerprint, headers.as_deref());
         let change = |old: Option<&Record>, now| {
             let mut record = match old.filter(|old| holds_its_key(old, is_ours(old))) {
-                Some(old) if !is_ours(old) || !old.is_open() || old.is_claimed(now) => return None,
+                Some(old) if !is_ours(old) || !old.is_open() => return None,
                 Some(old) => old.clone(),
                 None => {
                     let mut new = Record::new(
@@ -72,8 +75,14 @@ impl NewJob {
             };
             if let Some(job) = &mut record.job {
                 job.is_shared |= job.secret != self.job.secret;
+                if self.owner.is_some() && !job.starts.contains(&start) {
+                    job.starts.insert(0, start.clone());
+                    job.starts.truncate(MAX_STARTS);
+                }
             }
-            (record.time, record.patience) = (now, millis(self.patience));
+            if !record.is_claimed(now) {
+                (record.time, record.patience) = (now, millis(self.patience));
+            }
             Some(record)
         };
         *self.id.lock() = Some(own_id.clone());

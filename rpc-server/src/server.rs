@@ -64,8 +64,8 @@ impl Server {
     /// It then starts no new poll or handler, tells the running handlers, gives them the grace
     /// period, and flushes replies and deletes. Open polls are waited out, which on SQS takes up to
     /// the [`poll_wait`](crate::ServerBuilder::poll_wait), and what they bring is released to other servers.
-    /// It ends within four seconds of the longer of the two, or of the last
-    /// [blocking handler](crate::ServerBuilder::route_blocking), even if SQS is down.
+    /// It ends within four seconds of the longer of the two, or of the last handler that holds its
+    /// thread, even if SQS is down.
     ///
     /// # Errors
     /// When SQS could not be told of the last requests' ends.
@@ -165,10 +165,10 @@ impl Server {
             return true;
         }
         self.pipeline.grace_over.cancel();
-        // The process could not end before them either, and until then their leases must be kept.
-        let threads = &self.pipeline.surroundings.threads;
-        threads.close();
-        threads.wait().await;
+        // Only those that hold their threads are left. The process could not end before them either.
+        let at_work = &self.pipeline.surroundings.at_work;
+        at_work.close();
+        at_work.wait().await;
         let replied = timeout_at(reply_by(), join_all(&mut requests)).await.is_ok();
         requests.shutdown().await;
         replied

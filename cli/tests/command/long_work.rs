@@ -139,6 +139,9 @@ async fn keys_owners_and_groups_are_kept_or_refused() {
     let ungrouped = setup.run(&["send", "demo.fifo", "echo"]).await;
     assert!(ungrouped.code == Some(2) && ungrouped.stderr.contains("--unordered"));
 
+    let _fifo = setup.spawn(&["echo", "demo.fifo"]);
+    until(async || setup.run(&["describe", "demo.fifo"]).await.stdout.contains("spin")).await;
+
     let store = format!("--store={}", folder.path().display());
     let start = async |owner| {
         setup

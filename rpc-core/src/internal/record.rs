@@ -70,6 +70,8 @@ pub struct Job {
     pub has_begun: bool,
     /// Whether a second start has been given its id.
     pub is_shared: bool,
+    /// If it has an owner, the hashes of the headers of its latest starts that were not rejected.
+    pub starts: Vec<String>,
 }
 
 /// How far a record has come. Only `Open` ever changes.
@@ -394,7 +396,7 @@ mod tests {
             r#"{"format":2,"state":"open","fingerprint":"ab","run":null,"time":1000,"patience":20,"#,
             r#""retention":300,"cancel":false,"progress":null,"status":null,"metadata":"cd","job":"#,
             r#"{"method":"m","secret":"00000000-0000-4000-8000-000000000000","has_begun":false,"#,
-            r#""is_shared":false}}"#,
+            r#""is_shared":false,"starts":[]}}"#,
             "\n"
         );
         let (record, id) = (Record::decode(stored.as_bytes()).unwrap(), format!("id.{SECRET}"));

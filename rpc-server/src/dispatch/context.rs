@@ -43,8 +43,8 @@ pub(crate) struct Surroundings {
     /// Tells handlers that shutdown has begun.
     pub(crate) stopping: CancellationToken,
     pub(crate) records: Option<Records>,
-    /// The handlers of blocking routes.
-    pub(crate) threads: TaskTracker,
+    /// The requests whose handlers have not returned or been dropped.
+    pub(crate) at_work: TaskTracker,
 }
 
 // Extensions would take these from a context, which has always had them.

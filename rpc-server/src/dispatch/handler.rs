@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, ready};
 use sqs_rpc_core::Method;
 use sqs_rpc_core::internal::envelope::Status;
-use tokio::task::JoinError;
+use tokio::task::{JoinError, spawn_blocking};
 use tracing::Span;
 
 use super::context::Context;
@@ -56,8 +56,7 @@ pub(crate) fn blocking<M: Method>(
 ) -> Handler {
     let handler = Arc::new(handler);
     let on_thread = plain(move |request: M, context: Context| {
-        let (handler, surroundings, span) =
-            (handler.clone(), context.surroundings.clone(), Span::current());
+        let (handler, span) = (handler.clone(), Span::current());
         context.run.has_thread.set(true);
         let work = move || {
             let run = context.run.clone();
@@ -68,7 +67,7 @@ pub(crate) fn blocking<M: Method>(
         };
         let dropped =
             |error: JoinError| Answer::internal("the runtime is shutting down", error.to_string());
-        surroundings.threads.spawn_blocking(work).map(move |ended| ended.unwrap_or_else(dropped))
+        spawn_blocking(work).map(move |ended| ended.unwrap_or_else(dropped))
     });
     Box::new(move |mut context| {
         let past_layers = context.past_layers.take();

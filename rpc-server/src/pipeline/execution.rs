@@ -56,7 +56,10 @@ impl Execution<'_> {
     ) -> Event {
         let &Self { pipeline, delivery, run, .. } = self;
         let deadline = delivery.deadline().filter(|_| pipeline.cancel_at_deadline);
-        let work = supervise(run, deadline, &pipeline.grace_over, || self.until_ended(slot, job));
+        let work = async {
+            let _at_work = pipeline.surroundings.at_work.token();
+            supervise(run, deadline, &pipeline.grace_over, || self.until_ended(slot, job)).await
+        };
         let control = pipeline.control.as_ref();
         let Some(line) = control.and_then(|it| it.line(delivery, &pipeline.settlement.replies))
         else {

@@ -45,12 +45,11 @@ pub(super) async fn supervise<F: Future<Output = Event>>(
     let event = match ended {
         Ok(event) => event,
         Err(_) if run.has_thread.get() => work.await,
-        Err(reason) => {
-            if reason.leaves_time_to_clean_up() && run.is_watched.get() {
-                let _ = Box::pin(timeout(CLEAN_UP, grace_over.run_until_cancelled(work))).await;
-            }
-            Event::Cancelled(reason)
+        Err(reason) if reason.leaves_time_to_clean_up() && run.is_watched.get() => {
+            let late = Box::pin(timeout(CLEAN_UP, grace_over.run_until_cancelled(work))).await;
+            late.ok().flatten().unwrap_or(Event::Cancelled(reason))
         }
+        Err(reason) => Event::Cancelled(reason),
     };
     unfinished.0 = None;
     match &event {

@@ -27,14 +27,34 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
 /// It is renewed for as long as it lives, whatever its handler does with its thread. Dropping it
 /// gives the record back.
 pub(crate) struct Claim {
-    result: oneshot::Sender<Reply>,
-    keeper: JoinHandle<Result<bool, StoreError>>,
+    result: oneshot::Sender<Conclusion>,
+    keeper: JoinHandle<Result<Finished, StoreError>>,
+}
+
+/// What a run has come to.
+#[derive(Clone)]
+struct Conclusion {
+    reply: Reply,
+    /// The hash of the request's headers, if it is for those that it may have been rejected.
+    rejected_start: Option<String>,
+}
+
+/// What has become of the record.
+pub(crate) enum Finished {
+    Ended,
+    /// It is a job with another start, whose token may be better.
+    LeftOpen,
+    Lost,
 }
 
 impl Claim {
-    /// Writes the result, unless the claim has been lost. Says whether the record has now ended.
-    pub(crate) async fn finish(self, reply: Reply) -> Result<bool, StoreError> {
-        let _ = self.result.send(reply);
+    /// Writes the result, unless the claim has been lost.
+    pub(crate) async fn finish(
+        self,
+        reply: Reply,
+        rejected_start: Option<String>,
+    ) -> Result<Finished, StoreError> {
+        let _ = self.result.send(Conclusion { reply, rejected_start });
         self.keeper.await.map_err(StoreError::transient)?
     }
 }
@@ -93,7 +113,7 @@ struct Keeper {
     id: Arc<str>,
     run: Arc<Run>,
     renewed_at: Instant,
-    result: Option<Reply>,
+    result: Option<Conclusion>,
     may_be_held: bool,
 }
 
@@ -101,8 +121,8 @@ impl Keeper {
     async fn keep(
         mut self,
         interval: Duration,
-        result: oneshot::Receiver<Reply>,
-    ) -> Result<bool, StoreError> {
+        result: oneshot::Receiver<Conclusion>,
+    ) -> Result<Finished, StoreError> {
         let run = self.run.clone();
         let until_done = async {
             let reply = result.await.ok();
@@ -122,7 +142,7 @@ impl Keeper {
         };
         match reply {
             Some(reply) => self.finish(reply).await,
-            None => Ok(false),
+            None => Ok(Finished::Lost),
         }
     }
 
@@ -167,8 +187,9 @@ impl Keeper {
         }
     }
 
-    async fn finish(&mut self, reply: Reply) -> Result<bool, StoreError> {
-        let reply = self.result.insert(self.store.fit(reply)).clone();
+    async fn finish(&mut self, mut conclusion: Conclusion) -> Result<Finished, StoreError> {
+        conclusion.reply = self.store.fit(conclusion.reply);
+        let Conclusion { reply, rejected_start } = self.result.insert(conclusion).clone();
         let (store, change, longer) =
             (&self.store, self.ending(), StoreLink::allowance(reply.body.len()));
         // A renewal during the write would make that fail, so a large one gets its time beforehand.
@@ -184,14 +205,16 @@ impl Keeper {
             store.update(&self.key, &change).await
         };
         let record = store.persist(Instant::now() + TERM, write).await?;
-        if record.as_ref().and_then(Record::reply).is_none_or(|it| it.body != reply.body) {
+        self.may_be_held = false;
+        if rejected_start.is_some() && record.as_ref().is_some_and(Record::is_open) {
+            return Ok(Finished::LeftOpen);
+        } else if record.as_ref().and_then(Record::reply).is_none_or(|it| it.body != reply.body) {
             tracing::warn!(
                 key = self.key,
                 "a claim was lost before its result was stored, so the work may be repeated"
             );
         }
-        self.may_be_held = false;
-        Ok(record.is_some_and(|record| !record.is_open()))
+        Ok(if record.is_some_and(|it| !it.is_open()) { Finished::Ended } else { Finished::Lost })
     }
 
     fn ending(&self) -> impl Fn(Option<&Record>, u64) -> Option<Record> + use<> {
@@ -200,11 +223,16 @@ impl Keeper {
         let has_started = self.run.has_started.get();
         move |record, now| {
             let mut record = record.filter(|record| record.belongs_to(&id))?.clone();
+            let mut result = result.as_ref();
             if let Some(job) = &mut record.job {
                 job.has_begun |= has_started;
+                if let Some(start) = result.and_then(|it| it.rejected_start.as_ref()) {
+                    job.starts.retain(|it| it != start);
+                    result = result.filter(|_| job.starts.is_empty());
+                }
             }
             (record.run, record.time, record.progress) = (None, now, progress.clone());
-            let done = result.as_ref().map(|reply| record.done(reply, now));
+            let done = result.map(|it| record.done(&it.reply, now));
             Some(done.or_else(|| record.due_end(now)).unwrap_or(record))
         }
     }

@@ -67,7 +67,9 @@ impl Records {
                 );
             }
             Ok(Use::Unknown) => {
-                return conflict("the idempotency key was used before the server named its callers");
+                return conflict(
+                    "the idempotency key was used before the server named its callers",
+                );
             }
             Err(obstacle) => return Err(obstacle),
         };
@@ -77,7 +79,9 @@ impl Records {
             || answer.reply.status == Status::Error && !answer.retryable && !operation.is_one_way;
         if let Some(claim) = claim.filter(|_| is_result && run.is_whole(&answer)) {
             // The work is done, so its caller gets the result even if nobody else can.
-            let _ = claim.finish(answer.reply.clone()).await;
+            // A stop that comes now should leave time for this, and not count the work as cancelled.
+            run.is_watched.set(true);
+            let _ = claim.finish(answer.reply.clone(), None).await;
         }
         Ok(answer)
     }

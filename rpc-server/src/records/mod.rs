@@ -6,6 +6,6 @@ mod jobs;
 mod keys;
 
 pub(crate) use self::access::Records;
-pub(crate) use self::claim::Claim;
+pub(crate) use self::claim::{Claim, Finished};
 pub(crate) use self::jobs::Job;
 pub(crate) use self::keys::Operation;

@@ -8,7 +8,8 @@ mod replies;
 
 use std::sync::Arc;
 
-use sqs_rpc_core::internal::envelope::Reply;
+use sqs_rpc_core::internal::envelope::{self, Reply, Status};
+use sqs_rpc_core::internal::record::hash_metadata;
 use sqs_rpc_core::internal::{Link, StoreLink, is_fifo};
 
 pub(crate) use self::decide::Event;
@@ -18,7 +19,7 @@ pub(crate) use self::replies::{Replies, StreamEnd, Unsent};
 use crate::delivery::Delivery;
 use crate::outcome::{Disposal, Outcome};
 use crate::provision::RequestQueue;
-use crate::records::Claim;
+use crate::records::{Claim, Finished};
 use crate::run::Cancellation;
 use crate::settings::Settings;
 
@@ -82,20 +83,26 @@ impl Settlement {
                 Decision::Copy(target, queue) => {
                     Event::Copied(target, self.replies.copy(delivery, target, queue).await)
                 }
-                Decision::Record(reply) => record(extras.job.take(), reply).await,
+                Decision::Record(reply) => record(extras.job.take(), reply, delivery).await,
             };
         }
     }
 }
 
 /// A job's request is deleted only once its record has ended.
-async fn record(claim: Option<Claim>, reply: Reply) -> Event {
-    let has_ended = match claim {
-        Some(claim) => claim.finish(reply).await,
-        None => Ok(false),
+async fn record(claim: Option<Claim>, reply: Reply, delivery: &Delivery) -> Event {
+    let headers =
+        (reply.status == Status::Rejected).then(|| envelope::metadata(&delivery.message).ok());
+    let finished = match claim {
+        Some(claim) => claim.finish(reply, headers.flatten().as_ref().map(hash_metadata)).await,
+        None => Ok(Finished::Lost),
     };
-    match has_ended {
-        Ok(false) => Event::Cancelled(Cancellation::ClaimLost),
-        recorded => Event::Recorded(recorded.map(drop)),
+    match finished {
+        Ok(Finished::Ended) => Event::Recorded(Ok(())),
+        Ok(Finished::LeftOpen) => {
+            Event::Incomplete("it was rejected, but its job has another start".to_owned())
+        }
+        Ok(Finished::Lost) => Event::Cancelled(Cancellation::ClaimLost),
+        Err(error) => Event::Recorded(Err(error)),
     }
 }

@@ -16,6 +16,8 @@ use tower::timeout::TimeoutLayer;
 use crate::world::{QUEUE, World, connect_as, millis, sdk_transport, secs, start, together, until};
 
 const VISIBILITY: Duration = secs(2);
+/// A handler that takes this long does not wait afterwards, where it would be cancelled.
+const PAST_THE_GRACE_PERIOD: Duration = secs(5);
 
 /// Holds its thread for so long, and gives the name of its server.
 #[derive(Serialize, Deserialize)]
@@ -55,7 +57,9 @@ impl Fleet {
                 std::thread::sleep(if name == "blocked" { span } else { Duration::ZERO });
                 async move {
                     // A lease that was lost meanwhile would show here.
-                    tokio::time::sleep(millis(50)).await;
+                    if span != PAST_THE_GRACE_PERIOD {
+                        tokio::time::sleep(millis(50)).await;
+                    }
                     Ok(name.to_owned())
                 }
             })
@@ -255,4 +259,16 @@ async fn a_thread_keeps_its_key_when_its_server_is_dropped() {
     assert_eq!(runs.load(SeqCst), 1);
     drop(closed);
     original.await.unwrap().unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_handler_that_blocks_past_the_grace_period_is_still_answered() {
+    let fleet = Fleet::new().await;
+    let server = fleet.server("blocked").grace_period(secs(0)).poll_wait(secs(1));
+    let (server, (_client, service)) = (start(server).await, fleet.connect().await);
+    let call =
+        tokio::spawn(service.call(Spin(PAST_THE_GRACE_PERIOD)).timeout(secs(9)).into_future());
+    until(async || fleet.run_count() == 1).await;
+    server.stop().await;
+    assert_eq!(call.await.unwrap().unwrap(), "blocked");
 }

@@ -109,3 +109,20 @@ async fn each_owners_keys_are_its_own_whatever_its_headers_are() {
     world.until_empty(QUEUE).await;
     assert_eq!(world.run_count(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_owners_job_is_rejected_only_if_each_of_its_starts_is() {
+    for tokens in [["bad", "fresh"], ["fresh", "bad"], ["bad", "bad"]] {
+        let (world, store) = (World::in_process(), FaultyStore::default());
+        world.serve().await.stop().await;
+        let (_client, gateway) = world.connect_with(&store).await;
+        let start =
+            |token| gateway.start(echo(1)).idempotency_key("k").owner("a").metadata("token", token);
+        let id = start(tokens[0]).await.unwrap();
+        start(tokens[1]).await.unwrap();
+        let _server = serve(&world, &store, true).await;
+        assert_eq!(gateway.attach::<Job>(&id).await.is_ok(), tokens.contains(&"fresh"));
+        world.until_empty(QUEUE).await;
+        assert_eq!(world.depth("work-dlq").await, 0);
+    }
+}
