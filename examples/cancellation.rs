@@ -4,9 +4,7 @@ use std::error::Error;
 use std::future::pending;
 use std::time::Duration;
 
-use sqs_broker::Broker;
-use sqs_rpc_client::Client;
-use sqs_rpc_server::{Context, Outcome, Server};
+use sqs_rpc::{Broker, Client, Context, Outcome, Server};
 use tokio::time::{sleep, timeout};
 
 async fn render(_: String, context: Context) -> Result<String, String> {

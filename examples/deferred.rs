@@ -4,9 +4,7 @@ use std::error::Error;
 use std::future::pending;
 
 use serde::{Deserialize, Serialize};
-use sqs_broker::Broker;
-use sqs_rpc_client::{Client, Method};
-use sqs_rpc_server::{ReplyHandle, Server};
+use sqs_rpc::{Broker, Client, Method, ReplyHandle, Server};
 
 #[derive(Serialize, Deserialize)]
 struct Approve {

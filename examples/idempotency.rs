@@ -4,10 +4,8 @@ use std::error::Error;
 use std::future::pending;
 
 use futures_util::future::try_join_all;
-use sqs_broker::Broker;
-use sqs_rpc_client::Client;
-use sqs_rpc_server::store::MemoryStore;
-use sqs_rpc_server::{Context, Server};
+use sqs_rpc::store::MemoryStore;
+use sqs_rpc::{Broker, Client, Context, Server};
 
 async fn charge(cents: String, _: Context) -> Result<String, String> {
     println!("charging {cents}");

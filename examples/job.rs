@@ -5,10 +5,8 @@ use std::future::pending;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sqs_broker::Broker;
-use sqs_rpc_client::store::MemoryStore;
-use sqs_rpc_client::{Client, Method, StreamingMethod};
-use sqs_rpc_server::{Context, Items, Server};
+use sqs_rpc::store::MemoryStore;
+use sqs_rpc::{Broker, Client, Context, Items, Method, Server, StreamingMethod};
 
 #[derive(Serialize, Deserialize)]
 struct Rebuild;

@@ -1,7 +1,7 @@
 //! A service as an AWS Lambda function, behind an event source mapping from the queue in `QUEUE`.
 
 use serde::{Deserialize, Serialize};
-use sqs_rpc_server::{Context, Method, Server, SqsTransport};
+use sqs_rpc::{Context, Method, Server, SqsTransport};
 
 #[derive(Serialize, Deserialize)]
 struct Halve(u32);
@@ -18,8 +18,7 @@ async fn halve(Halve(n): Halve, _: Context) -> Result<u32, String> {
 
 #[tokio::main]
 async fn main() -> Result<(), lambda_runtime::Error> {
-    let config = aws_config::load_defaults(aws_config::BehaviorVersion::latest()).await;
-    let sqs = SqsTransport::new(aws_sdk_sqs::Client::new(&config));
+    let sqs = SqsTransport::from_env().await;
     let queue = std::env::var("QUEUE").map_err(|_| "set QUEUE to the queue's name or URL")?;
     let function = Server::builder(sqs, queue).route(halve).build_lambda().await?;
     // The mapping must have FunctionResponseTypes = ["ReportBatchItemFailures"].

@@ -3,10 +3,8 @@
 use std::error::Error;
 use std::future::pending;
 
-use sqs_broker::Broker;
-use sqs_rpc_client::Client;
-use sqs_rpc_client::store::FolderStore;
-use sqs_rpc_server::Server;
+use sqs_rpc::store::FolderStore;
+use sqs_rpc::{Broker, Client, Server};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {

@@ -4,9 +4,8 @@ use std::error::Error;
 use std::future::pending;
 use std::time::Duration;
 
-use sqs_broker::{Broker, Faults};
-use sqs_rpc_client::Client;
-use sqs_rpc_server::Server;
+use sqs_rpc::broker::{Broker, Faults};
+use sqs_rpc::{Client, Server};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {

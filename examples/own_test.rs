@@ -4,8 +4,7 @@ use std::error::Error;
 use std::future::pending;
 
 use serde::{Deserialize, Serialize};
-use sqs_rpc_client::{Client, Method, Transport};
-use sqs_rpc_server::{Monitor, Server, SetupError};
+use sqs_rpc::{Client, Method, Monitor, Server, SetupError, Transport};
 
 #[derive(Serialize, Deserialize)]
 struct Remind {
@@ -29,7 +28,7 @@ async fn start_reminders(sqs: impl Transport) -> Result<Monitor, SetupError> {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let sqs = sqs_broker::Broker::new().transport();
+    let sqs = sqs_rpc::broker::Broker::new().transport();
     start_reminders(sqs.clone()).await?;
     let client = Client::connect(sqs).await?;
     println!("{}", client.service("reminders").await?.call(Remind { user: "ada".into() }).await?);
@@ -41,8 +40,8 @@ mod tests {
     use std::time::Duration;
 
     use serde_json::json;
-    use sqs_broker::{Broker, Clock, Faults};
-    use sqs_rpc_server::Outcome;
+    use sqs_rpc::Outcome;
+    use sqs_rpc::broker::{Broker, Clock, Faults};
 
     use super::*;
 

@@ -1,6 +1,6 @@
 //! A pricing service and its caller, talking through the AWS SDK to an embedded broker.
 //!
-//! To run the same code on Amazon SQS, build the SDK client from `aws_config::load_from_env()`.
+//! To run the same code on Amazon SQS, connect with `SqsTransport::from_env()`.
 
 use std::error::Error;
 use std::time::Duration;
@@ -8,9 +8,7 @@ use std::time::Duration;
 use aws_sdk_sqs::config::{BehaviorVersion, Credentials, Region};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
-use sqs_broker::Broker;
-use sqs_rpc_client::{CallError, Client, Method, SqsTransport};
-use sqs_rpc_server::{Context, Server};
+use sqs_rpc::{Broker, CallError, Client, Context, Method, Server, SqsTransport};
 use tokio::sync::oneshot;
 
 #[derive(Serialize, Deserialize)]

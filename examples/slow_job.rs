@@ -5,9 +5,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sqs_broker::Broker;
-use sqs_rpc_client::{Client, Method};
-use sqs_rpc_server::{Context, Server};
+use sqs_rpc::{Broker, Client, Context, Method, Server};
 use tokio::time::sleep;
 
 #[derive(Serialize, Deserialize)]

@@ -4,9 +4,7 @@ use std::error::Error;
 use std::future::pending;
 
 use serde::{Deserialize, Serialize};
-use sqs_broker::Broker;
-use sqs_rpc_client::{Client, Method, StreamEvent, StreamingMethod};
-use sqs_rpc_server::{Context, Items, Server};
+use sqs_rpc::{Broker, Client, Context, Items, Method, Server, StreamEvent, StreamingMethod};
 
 #[derive(Serialize, Deserialize)]
 struct Export {

@@ -10,10 +10,8 @@
 
 use std::error::Error;
 
-use aws_config::BehaviorVersion;
 use serde::{Deserialize, Serialize};
-use sqs_rpc_client::{Client, Method, SqsTransport};
-use sqs_rpc_server::Server;
+use sqs_rpc::{Client, Method, Server, SqsTransport};
 
 /// In a real project this lives in a crate that both programs depend on.
 #[derive(Serialize, Deserialize)]
@@ -46,8 +44,7 @@ async fn call(sqs: SqsTransport, text: String) -> Result<(), Box<dyn Error>> {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let config = aws_config::load_defaults(BehaviorVersion::latest()).await;
-    let sqs = SqsTransport::new(aws_sdk_sqs::Client::new(&config));
+    let sqs = SqsTransport::from_env().await;
     match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
         [command] if command == "serve" => serve(sqs).await,
         [command, text] if command == "call" => call(sqs, text.clone()).await,

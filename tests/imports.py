@@ -1,6 +1,7 @@
 """Fails if the modules of a crate import each other in a circle, or against their layers.
 
-Each file is a module. A name that is only re-exported counts where it is defined.
+Each file is a module. A name that is only re-exported counts where it is defined. To name the
+builder that gets a struct's derived setters is no import.
 """
 
 import re
@@ -15,17 +16,18 @@ Name = tuple[str, ...]
 LAYERS = {
     "broker/src": "fuzzing builder listener broker transport http console wire actions node stats "
     "faults backend limits clock model error",
-    "rpc-server/src": "builder lambda server replier pipeline control settlement dispatch records "
-    "admission intake provision meters monitor pulse settings run answer delivery outcome "
-    "backoff slot",
-    "rpc-client/src": "",
-    "rpc-core/src": "",
-    "broker/src/bin/sqs-broker": "",
-    "cli/src": "",
-    "bench/load": "",
-    "tests/src": "",
+    "rpc-server/src": "builder lambda server replier pipeline execution settlement admission "
+    "intake observe queue delivery settings",
+    "rpc-client/src": "builder client sweep testing typed job service stream virtual_queue call "
+    "replies error",
+    "rpc-core/src": "fuzzing runtime store transport protocol contract",
+    "broker/src/bin/sqs-broker": "config file system elasticmq options fault_table declared",
+    "cli/src": "send job describe call bench sweep echo doctor request client store result connect "
+    "signals exit",
+    "bench/load": "wake messages calls bare sqs textbook figures",
+    "tests/src": "wire prefixed faulty_store faulty",
 }
-"""Each crate, with its top modules from the highest down where their order is a rule."""
+"""Each crate, with its top modules from the highest down."""
 
 
 def expand(tree: str) -> Iterator[Name]:
@@ -43,7 +45,7 @@ class Crate:
         for file in folder.rglob("*.rs"):
             module = file.relative_to(folder).with_suffix("").parts
             if module[0] != "bin" and module[-1] != "tests":
-                text = re.sub(r"//.*", "", file.read_text()).split("mod tests {")[0]
+                text = re.sub(r"//.*|#\[setters.*", "", file.read_text()).split("mod tests {")[0]
                 self.code[module[:-1] if module[-1] in ("mod", "lib", "main") else module] = text
         self.re_exports = {
             (*module, path[-1]): path
@@ -97,7 +99,10 @@ def problems(folder: str, layers: list[str]) -> Iterator[str]:
             TopologicalSorter(folded).prepare()
         except CycleError as error:
             yield "a circle: " + " <- ".join("::".join(it) or "crate" for it in error.args[1])
-    for module, targets in graph.items() if layers else ():
+    if unlisted := sorted({module[0] for module in graph if module} - set(layers)):
+        yield f"add {', '.join(unlisted)} to LAYERS in tests/imports.py"
+        return
+    for module, targets in graph.items():
         for target in targets:
             if module and target and layers.index(target[0]) < layers.index(module[0]):
                 yield f"{'::'.join(module)} imports {'::'.join(target)}, of a higher layer"

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use sqs_rpc_core::internal::envelope::data_type;
+use sqs_rpc_core::protocol::data_type;
 use sqs_rpc_core::{
     BatchResult, OutgoingMessage, Properties, QueuePage, ReceiveOptions, ReceivedMessage,
     Transport, TransportError,
@@ -190,12 +190,11 @@ fn received(Delivery { receipt, message }: Delivery) -> ReceivedMessage {
     let mut received = ReceivedMessage::default();
     received.message_id = message.id.to_string();
     received.receipt_handle = receipt.to_string();
-    received.attributes.reserve_exact(extras.attributes.len());
-    for attribute in &extras.attributes {
-        if let Value::Text(text) = &attribute.value {
-            received.attributes.push((attribute.name.clone(), text.clone()));
-        }
-    }
+    let texts = extras.attributes.iter().filter_map(|attribute| match &attribute.value {
+        Value::Text(text) => Some((attribute.name.clone(), text.clone())),
+        _ => None,
+    });
+    received.attributes = texts.collect();
     received.group_id = extras.group.as_deref().map(str::to_owned);
     received.receive_count = message.progress.receive_count;
     received.sent_at = Some(message.sent_at.into());

@@ -1,7 +1,7 @@
 //! What the gateway and the services agree on. In a real system this is a crate of its own.
 
 use serde::{Deserialize, Serialize};
-use sqs_rpc_client::{Contract, Method};
+use sqs_rpc::{Contract, Method};
 
 pub(crate) struct Orders;
 

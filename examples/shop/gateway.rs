@@ -7,7 +7,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use metrics_exporter_prometheus::PrometheusHandle;
 use serde::Serialize;
-use sqs_rpc_client::{Call, CallError, RejectionCode, Typed};
+use sqs_rpc::{Call, CallError, RejectionCode, Typed};
 
 use crate::api::{History, Item, Orders, Place};
 

@@ -16,8 +16,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use metrics_exporter_prometheus::PrometheusBuilder;
-use sqs_rpc_client::{Client, Retry, Transport};
-use sqs_rpc_server::ServerBuilder;
+use sqs_rpc::{Client, Retry, ServerBuilder, Transport};
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
@@ -26,7 +25,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let listener = TcpListener::bind("127.0.0.1:3000").await?;
     println!("listening on http://{}", listener.local_addr()?);
     let ctrl_c = async { drop(tokio::signal::ctrl_c().await) };
-    run(sqs_broker::Broker::new().transport(), listener, ctrl_c).await
+    run(sqs_rpc::broker::Broker::new().transport(), listener, ctrl_c).await
 }
 
 async fn run(
@@ -60,7 +59,7 @@ async fn run(
 
 #[cfg(test)]
 mod tests {
-    use sqs_broker::{Broker, Faults};
+    use sqs_rpc::broker::{Broker, Faults};
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::TcpStream;
 

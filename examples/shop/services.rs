@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sqs_rpc_client::{CallError, Transport, Typed};
-use sqs_rpc_server::{
-    Context, Limits, Next, Rejection, Request, Response, Server, ServerBuilder, from_fn,
+use sqs_rpc::{
+    CallError, Context, Limits, Next, Rejection, Request, Response, Server, ServerBuilder,
+    Transport, Typed, from_fn,
 };
 
 use crate::api::{History, Item, Orders, Place, PlaceError, Reserve, Shortage, Stock};
@@ -87,7 +87,7 @@ fn customer(context: &Context) -> &Customer {
 
 #[cfg(test)]
 mod tests {
-    use sqs_rpc_client::{Execution, Failure, FailureKind, Service};
+    use sqs_rpc::{Execution, Failure, FailureKind, Service};
 
     use super::*;
 

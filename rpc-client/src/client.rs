@@ -1,18 +1,14 @@
 //! The client: a handle on one reply queue.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqs_rpc_core::internal::limits::NEW_QUEUE_DELAY;
+use sqs_rpc_core::protocol::NEW_QUEUE_DELAY;
 use sqs_rpc_core::{Health, SetupError};
 use tokio::time::timeout;
 
-use crate::call::OneWay;
-use crate::connection::Connection;
-use crate::destination::Destination;
+use crate::call::{Backend, Connection, Destination, OneWay, Request};
 use crate::error::VirtualQueueError;
-use crate::request::{Carrier, Request};
 use crate::service::Service;
 use crate::virtual_queue::VirtualQueue;
 
@@ -24,7 +20,8 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 /// Make one for a process and clone it: clones share everything. End it with
 /// [`close`](Self::close); one that is only dropped leaves its queue for another client to
 /// sweep.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Client {{ reply_queue: {:?}, .. }}", self.reply_queue_url())]
 pub struct Client(pub(crate) Arc<Connection>);
 
 /// A client's counters at one moment.
@@ -46,9 +43,9 @@ impl Client {
     /// When no queue of that name appears within two seconds, or SQS refuses or cannot be reached
     /// within a few.
     pub async fn service(&self, queue: &str) -> Result<Service, SetupError> {
-        let url = self.0.link.resolve(queue, NEW_QUEUE_DELAY).await?;
+        let url = self.0.sqs.resolve(queue, NEW_QUEUE_DELAY).await?;
         self.0.waiters.controls.trust_owner_of(&url);
-        Ok(Service::new(Carrier::Client(self.0.clone()), url))
+        Ok(Service::new(Backend::Client(self.0.clone()), url))
     }
 
     /// Makes a named mailbox on the reply queue, at no SQS request.
@@ -63,8 +60,8 @@ impl Client {
     ///
     /// The client's metadata and interceptors are for services, and do not apply.
     pub fn send_to(&self, address: &str, body: impl Into<Arc<str>>) -> OneWay {
-        let (carrier, mailbox) = (Carrier::Client(self.0.clone()), Destination::mailbox(address));
-        OneWay::new(Request::new(carrier, mailbox, "", Ok(body.into())))
+        let (backend, mailbox) = (Backend::Client(self.0.clone()), Destination::mailbox(address));
+        OneWay::new(Request::new(backend, mailbox, "", Ok(body.into())))
     }
 
     /// The URL of the reply queue; `None` while one that vanished is being replaced, and for a
@@ -83,7 +80,7 @@ impl Client {
         Stats {
             waiters: self.0.waiters.len(),
             orphans: self.0.waiters.orphans(),
-            sqs_requests: self.0.link.requests(),
+            sqs_requests: self.0.sqs.requests(),
         }
     }
 
@@ -99,7 +96,7 @@ impl Client {
         let connection = &*self.0;
         connection.calls.close();
         connection.replies.health.set_running(false);
-        let _ = timeout(connection.close_timeout, connection.calls.wait()).await;
+        let _ = timeout(connection.settings.close_timeout, connection.calls.wait()).await;
         connection.closed.cancel();
         connection.call_permits.close();
         connection.virtual_queue_permits.close();
@@ -111,13 +108,5 @@ impl Client {
             store.flush().await;
         }
         closed
-    }
-}
-
-impl fmt::Debug for Client {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client")
-            .field("reply_queue", &self.reply_queue_url())
-            .finish_non_exhaustive()
     }
 }

@@ -1,9 +1,11 @@
 //! How a call can fail.
 
 use std::fmt;
+use std::time::Duration;
 
-use sqs_rpc_core::internal::envelope::{Reply, Status};
+use sqs_rpc_core::protocol::{Reply, Status};
 use sqs_rpc_core::{Rejection, TransportError};
+use strum::IntoStaticStr;
 
 /// Why a call gave no response. `E` is the method's own error.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -32,24 +34,17 @@ impl<E> CallError<E> {
 }
 
 /// What is known about the handler of a failed call, and so whether a retry is safe.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Execution {
     /// The request never reached the queue. A retry is safe.
+    #[display("the handler did not run")]
     DidNotRun,
     /// The handler may have run, or may still. Retry only with an idempotency key.
+    #[display("the handler may have run")]
     MayHaveRun,
     /// The handler ran to its end.
+    #[display("the handler ran")]
     Ran,
-}
-
-impl fmt::Display for Execution {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::DidNotRun => "the handler did not run",
-            Self::MayHaveRun => "the handler may have run",
-            Self::Ran => "the handler ran",
-        })
-    }
 }
 
 /// A call that ended with neither a response nor the method's own error.
@@ -63,24 +58,17 @@ pub struct Failure {
     detail: Option<Box<Detail>>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 enum Detail {
     Rejection(Rejection),
+    // Without the body, which may be secret.
+    #[debug("{} bytes", _0.body.len())]
     Undecoded(Reply),
 }
 
-/// Without a reply's body, which may be secret.
-impl fmt::Debug for Detail {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Rejection(rejection) => rejection.fmt(f),
-            Self::Undecoded(reply) => write!(f, "{} bytes", reply.body.len()),
-        }
-    }
-}
-
 /// What went wrong in a [`Failure`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum FailureKind {
     /// The request cannot be written as JSON, has something that SQS or a server forbids, or asks
@@ -125,33 +113,6 @@ pub enum FailureKind {
     Restarted,
 }
 
-impl FailureKind {
-    /// The value of the `outcome` label in metrics.
-    pub(crate) fn label(self) -> &'static str {
-        match self {
-            Self::InvalidRequest => "invalid_request",
-            Self::RequestTooLarge => "request_too_large",
-            Self::QueueMissing => "queue_missing",
-            Self::Refused => "refused",
-            Self::TimedOut => "timed_out",
-            Self::ReplyQueueLost => "reply_queue_lost",
-            Self::Closed => "closed",
-            Self::BadRequest => "bad_request",
-            Self::UnknownMethod => "unknown_method",
-            Self::ResponseTooLarge => "response_too_large",
-            Self::Internal => "internal",
-            Self::BadReply => "bad_reply",
-            Self::Rejected => "rejected",
-            Self::Intercepted => "intercepted",
-            Self::Cancelled => "cancelled",
-            Self::Store => "store",
-            Self::UnknownJob => "unknown_job",
-            Self::JobLost => "job_lost",
-            Self::Restarted => "restarted",
-        }
-    }
-}
-
 impl Failure {
     /// Makes a failure, for a test of the code that handles one. A [`Rejection`] converts to one too.
     pub fn new(kind: FailureKind, execution: Execution, message: impl Into<String>) -> Self {
@@ -163,6 +124,16 @@ impl Failure {
         Self::new(kind, Execution::DidNotRun, message)
     }
 
+    /// A failure that says nothing about the handler.
+    pub(crate) fn unsure(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self::new(kind, Execution::MayHaveRun, message)
+    }
+
+    /// The same, with what is known about the handler.
+    pub(crate) fn with(self, execution: Execution) -> Self {
+        Self { execution, ..self }
+    }
+
     pub(crate) fn bad_reply(reply: &Reply, message: String) -> Self {
         let detail = Some(Box::new(Detail::Undecoded(reply.clone())));
         Self { detail, ..Self::new(FailureKind::BadReply, Execution::Ran, message) }
@@ -170,6 +141,10 @@ impl Failure {
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::unsent(FailureKind::InvalidRequest, message)
+    }
+
+    pub(crate) fn timed_out(after: Duration, doing: &str) -> Self {
+        Self::unsent(FailureKind::TimedOut, format!("timed out after {after:?} {doing}"))
     }
 
     pub(crate) fn queue_missing() -> Self {
@@ -233,10 +208,9 @@ impl fmt::Display for Failure {
         if let Some(cause) = &self.cause {
             write!(f, "; last SQS error: {cause}")?;
         }
-        if self.kind == FailureKind::UnknownJob {
-            Ok(())
-        } else {
-            write!(f, " ({})", self.execution)
+        match self.kind {
+            FailureKind::UnknownJob => Ok(()),
+            _ => write!(f, " ({})", self.execution),
         }
     }
 }

@@ -46,58 +46,34 @@
 //! Each call has a `tracing` span, which the feature `opentelemetry` joins to the server's, and is
 //! counted in the installed `metrics` recorder. The manual's `docs/observing.md` has the names.
 
-mod attempt;
+// In layers, from the highest down. `call/perform.rs` is the place to start reading.
 mod builder;
-mod call;
 mod client;
-mod compose;
-mod connection;
-mod controls;
-mod decode;
-mod destination;
-mod error;
-mod exchange;
-mod fake;
-mod group_turns;
-mod inflow;
-mod intercept;
-mod job;
-mod job_record;
-mod known_methods;
-mod large_messages;
-mod mailbox;
-mod message;
-mod perform;
-mod request;
-mod retry;
-mod service;
-mod store_sweep;
-mod stream;
-mod stream_reader;
-mod sweeper;
-mod through_store;
+mod sweep;
+mod testing;
 mod typed;
+
+mod job;
+mod service;
+mod stream;
 mod virtual_queue;
-mod waiters;
+
+mod call;
+
+mod replies;
+
+mod error;
 
 pub use builder::ClientBuilder;
-pub use call::{Call, OneWay};
+pub use call::{Call, OneWay, Outgoing, Retry};
 pub use client::{Client, Stats};
 pub use error::{CallError, Execution, Failure, FailureKind, VirtualQueueError};
-pub use fake::FakeService;
-pub use intercept::Outgoing;
 pub use job::{JobState, JobStatus, StartJob};
-pub use message::Message;
-pub use retry::Retry;
+pub use replies::Message;
 pub use service::Service;
-#[cfg(feature = "aws")]
-pub use sqs_rpc_core::SqsTransport;
-pub use sqs_rpc_core::{
-    BatchResult, Contract, Health, Metadata, Method, Offers, OutgoingMessage, Properties,
-    QueuePage, ReceiveOptions, ReceivedMessage, Rejection, RejectionCode, Scope, SetupError,
-    StreamingMethod, Transport, TransportError, TransportErrorKind, async_trait, store, to_json,
-};
+pub use sqs_rpc_core::*;
 pub use stream::{StreamCall, StreamEvent, Streaming};
-pub use sweeper::{SweepReport, Sweeper};
+pub use sweep::{SweepReport, Sweeper};
+pub use testing::FakeService;
 pub use typed::Typed;
 pub use virtual_queue::VirtualQueue;

@@ -1,46 +1,44 @@
 //! A request queue, as its callers see it.
 
-use std::fmt;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use sqs_rpc_core::{Method, StreamingMethod, to_json};
 
-use crate::call::{Call, OneWay};
-use crate::decode;
-use crate::destination::Destination;
+use crate::call::{Backend, Call, Destination, OneWay, Request};
 use crate::error::CallError;
-use crate::request::{Carrier, ReplyTo, Request};
+use crate::replies::decode;
 use crate::stream::StreamCall;
 
 /// A request queue to call, from [`Client::service`](crate::Client::service). Cheap to clone.
 ///
 /// It is also a `tower` service for every [`Method`], so ordinary layers can wrap it.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Service {{ queue: {:?}, .. }}", self.url())]
 pub struct Service {
-    pub(crate) carrier: Carrier,
+    pub(crate) backend: Backend,
     queue: Arc<Destination>,
-    reply_to: ReplyTo,
+    has_virtual_reply_addresses: bool,
 }
 
 impl Service {
-    pub(crate) fn new(carrier: Carrier, queue: Arc<str>) -> Self {
-        Self { carrier, queue: Destination::service(queue), reply_to: ReplyTo::Client }
+    pub(crate) fn new(backend: Backend, queue: Arc<str>) -> Self {
+        Self { backend, queue: Destination::service(queue), has_virtual_reply_addresses: false }
     }
 
     pub(crate) fn request<M: Method>(&self, typed: &M) -> Request {
-        let body = to_json(typed).map(Arc::from);
-        let mut request = Request::new(self.carrier.clone(), self.queue.clone(), M::NAME, body);
+        let mut request = self.request_with(M::NAME, to_json(typed).map(Arc::from));
         (request.group, request.is_idempotent) = (typed.group(), M::IDEMPOTENT);
         request
     }
 
     pub(crate) fn raw_request(&self, method: &str, body: impl Into<Arc<str>>) -> Request {
-        Request::new(self.carrier.clone(), self.queue.clone(), method, Ok(body.into()))
+        self.request_with(method, Ok(body.into()))
     }
 
-    fn awaited(&self, mut request: Request) -> Request {
-        request.reply_to = self.reply_to.clone();
+    fn request_with(&self, method: &str, body: serde_json::Result<Arc<str>>) -> Request {
+        let mut request = Request::new(self.backend.clone(), self.queue.clone(), method, body);
+        request.has_virtual_reply_address = self.has_virtual_reply_addresses;
         request
     }
 
@@ -53,19 +51,19 @@ impl Service {
     /// correlation id, such as the responder of AWS's Temporary Queue Client for Java.
     #[must_use]
     pub fn with_virtual_reply_addresses(self) -> Self {
-        Self { reply_to: ReplyTo::ClientVirtual, ..self }
+        Self { has_virtual_reply_addresses: true, ..self }
     }
 
     /// Calls a method. Nothing is sent until the call is awaited.
     pub fn call<M: Method>(&self, request: M) -> Call<M::Response, M::Error> {
-        Call::new(self.awaited(self.request(&request)), decode::json)
+        Call::new(self.request(&request), decode::json)
     }
 
     /// Calls a method by name, passing the bodies of request, response and error through untouched.
     ///
     /// An empty `method` names none, which reaches the server's fallback handler.
     pub fn call_raw(&self, method: &str, body: impl Into<Arc<str>>) -> Call<String, String> {
-        Call::new(self.awaited(self.raw_request(method, body)), decode::text)
+        Call::new(self.raw_request(method, body), decode::text)
     }
 
     /// Calls a method that sends items, such as rows or progress, before its result.
@@ -73,8 +71,7 @@ impl Service {
         &self,
         request: M,
     ) -> StreamCall<M::Item, M::Response, M::Error> {
-        let request = self.awaited(self.request(&request));
-        StreamCall::new(request, decode::item, decode::json)
+        StreamCall::new(self.request(&request), decode::item, decode::json)
     }
 
     /// Like [`stream`](Self::stream), by name and with all bodies as text. Each item is JSON.
@@ -83,11 +80,7 @@ impl Service {
         method: &str,
         body: impl Into<Arc<str>>,
     ) -> StreamCall<String, String, String> {
-        StreamCall::new(
-            self.awaited(self.raw_request(method, body)),
-            |json| Ok(json.to_owned()),
-            decode::text,
-        )
+        StreamCall::new(self.raw_request(method, body), |json| Ok(json.to_owned()), decode::text)
     }
 
     /// Sends a request without waiting for its result, for work that must outlive this client.
@@ -113,11 +106,5 @@ impl<M: Method> tower_service::Service<M> for Service {
 
     fn call(&mut self, request: M) -> Self::Future {
         Service::call(self, request).into_future()
-    }
-}
-
-impl fmt::Debug for Service {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Service").field("queue", &self.url()).finish_non_exhaustive()
     }
 }

@@ -1,24 +1,15 @@
 //! A call whose handler sends items before its result.
 
-use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use futures_util::stream::{FusedStream, Stream};
-use sqs_rpc_core::Scope;
-use sqs_rpc_core::internal::envelope::IDEMPOTENCY_KEY;
-use tokio::time::Instant;
 
-use crate::call::{Call, call_setters, request_setters};
-use crate::decode::Decode;
-use crate::error::{CallError, Execution, Failure, FailureKind};
-use crate::inflow::Inflow;
-use crate::intercept::Boxed;
-use crate::request::Request;
-use crate::stream_reader::Taken;
+use crate::call::{Boxed, Kind, Request, call_setters, perform, request_setters};
+use crate::error::{CallError, Failure, FailureKind};
+use crate::replies::{Decode, StreamInbox, Taken};
 
 type DecodeItem<I> = fn(&str) -> Result<I, Failure>;
 
@@ -41,9 +32,11 @@ pub struct StreamCall<I, T, E> {
 /// `futures` stream.
 ///
 /// The handler can be 4,096 items or 4 MiB ahead, and then waits. Dropping this cancels it.
+#[derive(derive_more::Debug)]
 #[must_use = "dropping a stream cancels its handler"]
+#[debug("Streaming")]
 pub struct Streaming<I, T, E> {
-    inflow: Arc<Inflow>,
+    inbox: Arc<StreamInbox>,
     decode_item: DecodeItem<I>,
     call: Progress<T, E>,
     is_restartable: bool,
@@ -88,11 +81,17 @@ impl<I: 'static, T: Send + 'static, E: Send + 'static> IntoFuture for StreamCall
     type Output = Result<Streaming<I, T, E>, Failure>;
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
 
-    fn into_future(mut self) -> Self::IntoFuture {
-        let inflow = self.request.inflow.insert(Arc::default()).clone();
-        let call = Progress::UnderWay(Call::new(self.request, self.decode).into_future());
-        let Self { decode_item, is_restartable, .. } = self;
-        let mut stream = Streaming { inflow, decode_item, call, is_restartable };
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { request, decode_item, decode, is_restartable } = self;
+        let inbox = Arc::<StreamInbox>::default();
+        let call = perform(
+            request,
+            Kind::Stream(inbox.clone()),
+            move |_, reply| decode(reply),
+            CallError::failure,
+        );
+        let call = Progress::UnderWay(Box::pin(call));
+        let mut stream = Streaming { inbox, decode_item, call, is_restartable };
         Box::pin(async {
             poll_fn(|task| stream.poll_start(task)).await?;
             Ok(stream)
@@ -110,7 +109,7 @@ impl<I, T, E> Streaming<I, T, E> {
     }
 
     fn drive(&mut self, task: &mut Context<'_>) {
-        self.inflow.wake_at_next(task.waker());
+        self.inbox.wake_at_next(task.waker());
         if let Progress::UnderWay(call) = &mut self.call
             && let Poll::Ready(result) = call.as_mut().poll(task)
         {
@@ -121,7 +120,7 @@ impl<I, T, E> Streaming<I, T, E> {
     fn poll_start(&mut self, task: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         self.drive(task);
         match &self.call {
-            _ if self.inflow.has_started() => Poll::Ready(Ok(())),
+            _ if self.inbox.has_started() => Poll::Ready(Ok(())),
             Progress::Ended(result) => {
                 let failure = result.as_ref().as_ref().err().and_then(CallError::failure);
                 Poll::Ready(failure.cloned().map_or(Ok(()), Err))
@@ -139,7 +138,7 @@ impl<I, T, E> Stream for Streaming<I, T, E> {
             return Poll::Ready(None);
         }
         self.drive(task);
-        let last = match self.inflow.take() {
+        let last = match self.inbox.take() {
             Some(Taken::Restart) if self.is_restartable => {
                 return Poll::Ready(Some(Ok(StreamEvent::Restarted)));
             }
@@ -165,17 +164,11 @@ impl<I, T, E> Stream for Streaming<I, T, E> {
 fn restarted() -> Failure {
     let message = "the stream's handler started again, as after a crash, so the items so far are not \
                    all; ask again, or make the stream restartable";
-    Failure::new(FailureKind::Restarted, Execution::MayHaveRun, message)
+    Failure::unsure(FailureKind::Restarted, message)
 }
 
 impl<I, T, E> FusedStream for Streaming<I, T, E> {
     fn is_terminated(&self) -> bool {
         matches!(self.call, Progress::Read)
-    }
-}
-
-impl<I, T, E> fmt::Debug for Streaming<I, T, E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Streaming").finish_non_exhaustive()
     }
 }

@@ -1,8 +1,8 @@
 //! A service whose methods the compiler knows.
 
-use std::fmt;
 use std::marker::PhantomData;
 
+use derive_where::derive_where;
 use sqs_rpc_core::{Contract, Method, Offers, StreamingMethod};
 
 use crate::call::{Call, OneWay};
@@ -43,6 +43,9 @@ impl Service {
 }
 
 /// A [`Service`] that takes only the methods of the contract `C`. Cheap to clone.
+#[derive_where(Clone)]
+#[derive(derive_more::Debug)]
+#[debug("Typed({:?})", self.service)]
 pub struct Typed<C> {
     service: Service,
     contract: PhantomData<fn() -> C>,
@@ -87,17 +90,5 @@ impl<C> Typed<C> {
     /// The same service, for any method, for raw calls and for following jobs.
     pub fn untyped(&self) -> &Service {
         &self.service
-    }
-}
-
-impl<C> Clone for Typed<C> {
-    fn clone(&self) -> Self {
-        Self { service: self.service.clone(), contract: PhantomData }
-    }
-}
-
-impl<C> fmt::Debug for Typed<C> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Typed").field(&self.service).finish()
     }
 }

@@ -1,16 +1,13 @@
 //! Named mailboxes that share the client's reply queue.
 
-use std::fmt;
 use std::sync::Arc;
 
-use sqs_rpc_core::internal::limits::check_text;
+use sqs_rpc_core::protocol::check_text;
 use tokio::sync::{OwnedSemaphorePermit, TryAcquireError};
 
-use crate::connection::Connection;
+use crate::call::Connection;
 use crate::error::VirtualQueueError;
-use crate::mailbox::Mailbox;
-use crate::message::Message;
-use crate::waiters::{Registration, Waiter};
+use crate::replies::{Mailbox, Message, Registration, Waiter};
 
 const MAX_NAME_BYTES: usize = 256;
 
@@ -29,6 +26,8 @@ const MAX_NAME_BYTES: usize = 256;
 /// assert_eq!(progress.receive().await?.body(), "half way");
 /// # Ok(client.close().await?) }
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("VirtualQueue {{ address: {:?}, .. }}", self.address)]
 pub struct VirtualQueue {
     address: String,
     mailbox: Arc<Mailbox>,
@@ -43,12 +42,14 @@ impl VirtualQueue {
         if name.len() > MAX_NAME_BYTES || check_text(name).is_err() {
             return Err(VirtualQueueError::InvalidName);
         }
-        if client.is_send_only {
+        if client.settings.send_only {
             return Err(VirtualQueueError::SendOnly);
         }
         let host = || Some(client.replies.address.get()?.0);
-        let mailbox =
-            Mailbox::new(host().ok_or(VirtualQueueError::ReplyQueueLost)?, client.unread.clone());
+        let mailbox = Mailbox::new(
+            host().ok_or(VirtualQueueError::ReplyQueueLost)?,
+            client.mailbox_memory.clone(),
+        );
         // Registered first, so that a close or a loss either ends this mailbox or is seen below.
         let _registration =
             (client.waiters.register(name.into(), Waiter::Mailbox(mailbox.clone())))
@@ -101,11 +102,5 @@ impl VirtualQueue {
     /// if there has been none.
     pub fn lost(&self) -> u64 {
         self.mailbox.reported_loss()
-    }
-}
-
-impl fmt::Debug for VirtualQueue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("VirtualQueue").field("address", &self.address).finish_non_exhaustive()
     }
 }

@@ -1,22 +1,21 @@
 //! What must hold of each parser for any text. `fuzz/` feeds these at random, and the tests by seed.
 
-use crate::internal::control::Control;
-use crate::internal::envelope::{self, Attribute, Reply};
-use crate::internal::limits::{MAX_RETENTION, check_text, message_size};
-use crate::internal::pack::{self, Unpacked};
-use crate::internal::{QueuePath, is_queue_name, payload, split_address};
-use crate::{ReceivedMessage, to_json};
+use crate::contract::to_json;
+use crate::protocol::{
+    Attribute, Control, MAX_RETENTION, OutgoingMessage, QueuePath, ReceivedMessage, Reply,
+    Unpacked, check_text, is_queue_name, message_size, pack, pointer, read_metadata, read_timeout,
+    split_address,
+};
 
 /// Lines of `name=value` are the attributes, and the rest after an empty line is the body.
 pub fn envelope(text: &str) {
     let (head, body) = text.split_once("\n\n").unwrap_or((text, ""));
     let attributes = head.lines().filter_map(|line| line.split_once('='));
-    let attributes =
-        attributes.map(|(name, value)| (name.to_owned().into(), value.into())).collect();
+    let attributes = attributes.map(|(name, value)| (name.to_owned(), value)).collect();
     let message = ReceivedMessage { body: body.into(), attributes, ..Default::default() };
 
-    assert!(envelope::timeout(&message).ok().flatten().is_none_or(|it| it <= MAX_RETENTION));
-    if let Ok(headers) = envelope::metadata(&message) {
+    assert!(read_timeout(&message).ok().flatten().is_none_or(|it| it <= MAX_RETENTION));
+    if let Ok(headers) = read_metadata(&message) {
         assert_eq!(check_text(&to_json(&headers).expect("strings are JSON")), Ok(()));
     }
     let reply = Reply::read(&message);
@@ -55,13 +54,13 @@ pub fn pack(text: &str) {
     assert_eq!(written.body.len(), 1 + claimed.max(1));
     assert!(message_size(&written) - claimed <= (64 << 10) - pack::ROOM_BYTES);
     let second = replies(&written.body);
-    let parts = |it: &crate::OutgoingMessage| (it.body.clone(), it.attributes.clone());
+    let parts = |it: &OutgoingMessage| (it.body.clone(), it.attributes.clone());
     assert!(first.iter().map(parts).eq(second.iter().map(parts)));
 }
 
 /// No pointer leads out of the store, or to a record.
 pub fn pointer(text: &str) {
-    if let Ok(key) = payload::key_in(text, ("b", "p/")) {
+    if let Ok(key) = pointer::key_in(text, ("b", "p/")) {
         let parts: Vec<_> = key.split(['/', '\\']).collect();
         assert!(parts.iter().all(|part| !["", ".", ".."].contains(part)), "{key}");
         assert!(parts.len() == 1 || !parts[0].eq_ignore_ascii_case("records"), "{key}");

@@ -1,46 +1,39 @@
-//! What the clients and servers of sqs-rpc agree on.
+//! What the clients and servers of sqs-rpc agree on. Most programs add the crate `sqs-rpc` instead.
 //!
-//! - [`Method`] ties a request type to its name, response and error. A crate that only defines
-//!   methods for others to call and serve needs nothing else, and can turn the feature `aws` off.
-//! - [`Contract`] says which methods a service has.
-//! - [`Transport`] is the few SQS operations that RPC needs. `SqsTransport` (feature `aws`, on by
-//!   default) implements it over the AWS SDK, and `sqs-broker` implements it in process.
-//! - [`store`] keeps large payloads, idempotency records and jobs.
-//!
-//! `sqs-rpc-client` and `sqs-rpc-server` re-export what their users need from here.
+//! - [`Method`] ties a request type to its name, response and error, and [`Contract`] says which
+//!   methods a service has. With no default features there is no more than that, and no tokio.
+//! - `Transport` is the few SQS operations that RPC needs. `SqsTransport` implements it over the AWS
+//!   SDK, and `sqs-broker` implements it in process.
+//! - `store` keeps large payloads, idempotency records and jobs.
 
-#[cfg(feature = "aws")]
-mod aws;
 mod contract;
-#[cfg(any(test, fuzzing))]
+#[cfg(all(feature = "runtime", any(test, fuzzing)))]
 pub mod fuzzing;
-mod health;
-mod json;
-mod method;
-#[cfg(any(feature = "aws", feature = "s3"))]
-mod own_pool;
-mod pointers;
-mod rejection;
-mod scope;
-mod setup;
+#[cfg(feature = "runtime")]
+#[doc(hidden)]
+pub mod protocol;
+#[cfg(feature = "runtime")]
+#[doc(hidden)]
+pub mod runtime;
+#[cfg(feature = "runtime")]
 pub mod store;
+#[cfg(feature = "runtime")]
 mod transport;
 
-#[doc(hidden)]
-pub mod internal;
-
 /// The attribute that an implementation of [`Transport`] needs.
+#[cfg(feature = "runtime")]
 pub use async_trait::async_trait;
+pub use contract::{
+    Contract, Metadata, Method, Methods, Offers, Rejection, RejectionCode, StreamingMethod, to_json,
+};
+#[cfg(feature = "runtime")]
+pub use protocol::{Attributes, OutgoingMessage, ReceivedMessage};
+#[cfg(feature = "runtime")]
+pub use runtime::{Health, Scope, SetupError};
 #[cfg(feature = "aws")]
-pub use aws::SqsTransport;
-pub use contract::{Contract, Methods, Offers};
-pub use health::Health;
-pub use json::to_json;
-pub use method::{Metadata, Method, StreamingMethod};
-pub use rejection::{Rejection, RejectionCode};
-pub use scope::Scope;
-pub use setup::SetupError;
+pub use transport::SqsTransport;
+#[cfg(feature = "runtime")]
 pub use transport::{
-    BatchResult, OutgoingMessage, Properties, QueuePage, ReceiveOptions, ReceivedMessage,
-    Transport, TransportError, TransportErrorKind,
+    BatchResult, Properties, QueuePage, ReceiveOptions, Transport, TransportError,
+    TransportErrorKind,
 };

@@ -48,52 +48,37 @@
 //! Each request has a `tracing` span, which the feature `opentelemetry` joins to the caller's, and
 //! is counted in the installed `metrics` recorder. The manual's `docs/observing.md` has the names.
 
-// The four stages, in the order in which `pipeline` takes a request through them.
-mod intake;
-
-mod admission;
-
-mod dispatch;
-
-mod settlement;
-mod slot;
-
-mod answer;
-mod backoff;
+// In layers, from the highest down. `pipeline` is the place to start reading.
 mod builder;
-mod control;
-mod delivery;
+
 #[cfg(feature = "lambda")]
 mod lambda;
-mod meters;
-mod monitor;
-mod outcome;
-mod pipeline;
-mod provision;
-mod pulse;
-mod records;
 mod replier;
-mod run;
 mod server;
+
+mod pipeline;
+
+mod admission;
+mod execution;
+mod intake;
+mod settlement;
+
+mod delivery;
+mod observe;
+mod queue;
 mod settings;
 
 pub use admission::{Limits, ReplyAddress};
 pub use builder::ServerBuilder;
-pub use dispatch::{
+pub use delivery::Outcome;
+pub use execution::{
     Context, FromFn, HandlerService, Items, Next, ReplyHandle, Request, Response, from_fn,
 };
 pub use http::Extensions;
 #[cfg(feature = "lambda")]
 pub use lambda::Lambda;
-pub use monitor::Monitor;
-pub use outcome::Outcome;
-pub use provision::{Finding, review_queue};
+pub use observe::Monitor;
+pub use queue::{Finding, review_queue};
 pub use replier::{Replier, ReplyError};
 pub use server::{Server, ShutdownError};
-#[cfg(feature = "aws")]
-pub use sqs_rpc_core::SqsTransport;
-pub use sqs_rpc_core::{
-    BatchResult, Contract, Health, Metadata, Method, OutgoingMessage, Properties, QueuePage,
-    ReceiveOptions, ReceivedMessage, Rejection, RejectionCode, Scope, SetupError, StreamingMethod,
-    Transport, TransportError, TransportErrorKind, async_trait, store, to_json,
-};
+pub use sqs_rpc_core::*;

@@ -1,23 +1,21 @@
 //! Answers calls whose handlers have returned.
 
-use std::fmt;
 use std::sync::Arc;
 
-use sqs_rpc_core::TransportErrorKind::QueueMissing;
 use sqs_rpc_core::store::StoreError;
-use sqs_rpc_core::{Method, TransportError};
+use sqs_rpc_core::{Method, TransportError, TransportErrorKind};
 use tokio::time::Instant;
 
-use crate::admission::Admission;
-use crate::answer::Answer;
-use crate::delivery::Delivery;
-use crate::dispatch::ReplyHandle;
+use crate::admission::ReplyRule;
+use crate::delivery::{Answer, Delivery};
+use crate::execution::ReplyHandle;
 use crate::settlement::{Replies, Unsent};
 
 /// Sends [deferred replies](crate::ServerBuilder::route_deferred), from
 /// [`build_replier`](crate::ServerBuilder::build_replier). Cheap to clone.
-#[derive(Clone)]
-pub struct Replier(Arc<(Admission, Replies)>);
+#[derive(Clone, derive_more::Debug)]
+#[debug("Replier")]
+pub struct Replier(pub(crate) Arc<(ReplyRule, Replies)>);
 
 /// Why a deferred reply was not sent.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -41,10 +39,6 @@ pub enum ReplyError {
 }
 
 impl Replier {
-    pub(crate) fn new(admission: Admission, replies: Replies) -> Self {
-        Self(Arc::new((admission, replies)))
-    }
-
     /// Answers the request of `handle`, and returns once SQS has the reply. A caller takes the first
     /// reply that comes within its timeout. For a request with no reply address, nothing is sent.
     ///
@@ -55,17 +49,19 @@ impl Replier {
         handle: &ReplyHandle<M>,
         result: Result<M::Response, M::Error>,
     ) -> Result<(), ReplyError> {
-        let (admission, replies) = &*self.0;
+        let (rule, replies) = &*self.0;
         let request = Delivery::new(handle.request(), Instant::now(), || None);
         let Some(address) = request.reply_address() else { return Ok(()) };
-        if !admission.accepts(address) {
+        if !rule.accepts(address) {
             return Err(ReplyError::AddressRefused);
         }
         let send = async |reply| match replies.send(&request, address, reply, None).await {
             Ok(()) => Ok(None),
             Err(Unsent::Unfit(failure)) => Ok(Some(failure)),
             Err(Unsent::Store(error)) => Err(ReplyError::Store(error)),
-            Err(Unsent::Sqs(error)) if error.kind() == QueueMissing => Err(ReplyError::CallerGone),
+            Err(Unsent::Sqs(error)) if error.kind() == TransportErrorKind::QueueMissing => {
+                Err(ReplyError::CallerGone)
+            }
             Err(Unsent::Sqs(error)) => Err(ReplyError::Sqs(error)),
         };
         let Answer { reply, for_log, .. } = Answer::typed::<M>(result);
@@ -76,11 +72,5 @@ impl Replier {
         for_log.map_or(Ok(()), |(problem, cause)| {
             Err(ReplyError::Unsendable(format!("{problem}: {cause}")))
         })
-    }
-}
-
-impl fmt::Debug for Replier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Replier").finish_non_exhaustive()
     }
 }

@@ -1,22 +1,22 @@
 //! The running server: the loop that hands requests to the pipeline, and the order of shutdown.
 
-use std::fmt;
 use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::select;
-use sqs_rpc_core::internal::HealthCell;
+use futures_util::future::{OptionFuture, join, select};
+use sqs_rpc_core::runtime::SqsClient;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::intake::{Intake, Leases};
-use crate::monitor::Monitor;
+use crate::execution::{ControlQueue, Execution};
+use crate::intake::{Arrival, Intake, Leases};
+use crate::observe::Monitor;
 use crate::pipeline::Pipeline;
-use crate::provision::RequestQueue;
+use crate::queue::RequestQueue;
 use crate::settings::Settings;
 
 /// How long shutdown waits for the last replies, and then again for the last deletes. With the
@@ -26,12 +26,16 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 const LONG_FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves one request queue. Any number of servers can share a queue.
+#[derive(derive_more::Debug)]
 #[must_use = "a server does nothing until `run` is awaited"]
+#[debug("Server {{ queue: {:?}, .. }}", self.queue.url)]
 pub struct Server {
-    queue: RequestQueue,
-    settings: Settings,
+    pub(crate) queue: RequestQueue,
+    pub(crate) settings: Settings,
+    pub(crate) pipeline: Arc<Pipeline>,
+    /// For leases and claims, which no handler may hold up.
+    renewal_sqs: Arc<SqsClient>,
     leases: Arc<Leases>,
-    pipeline: Arc<Pipeline>,
 }
 
 /// The server stopped without SQS confirming its last replies, deletes or releases.
@@ -43,10 +47,15 @@ pub struct Server {
 pub struct ShutdownError;
 
 impl Server {
-    pub(crate) fn new(queue: RequestQueue, settings: Settings, pipeline: Pipeline) -> Self {
-        let monitor = Monitor::new(pipeline.link.clone(), pipeline.store().cloned());
-        let leases = Leases::new(&pipeline.apart, queue.url.clone(), &settings, monitor);
-        Self { queue, settings, leases: Arc::new(leases), pipeline: Arc::new(pipeline) }
+    pub(crate) fn new(
+        queue: RequestQueue,
+        settings: Settings,
+        pipeline: Pipeline,
+        renewal_sqs: Arc<SqsClient>,
+    ) -> Self {
+        let monitor = Monitor::new(renewal_sqs.clone(), pipeline.execution.store().cloned());
+        let leases = Arc::new(Leases::new(&renewal_sqs, queue.url.clone(), &settings, monitor));
+        Self { queue, settings, pipeline: Arc::new(pipeline), renewal_sqs, leases }
     }
 
     /// The URL of the request queue.
@@ -89,13 +98,12 @@ impl Server {
         shutdown: impl Future,
         cutoff: impl Future,
     ) -> Result<(), ShutdownError> {
-        let budget = &self.pipeline.settlement.replies.budget;
+        let Execution { sqs, budget, .. } = &self.pipeline.execution;
         let _upkeep = self.start_upkeep();
-        let mut intake =
-            Intake::new(&self.pipeline.link, &self.queue, &self.settings, &self.leases, budget);
-        let mut requests = JoinSet::new();
-        let mut shutdown = pin!(shutdown);
-        let running = Running::start(&self.leases.monitor.health);
+        let mut intake = Intake::new(sqs, &self.queue, &self.settings, &self.leases, budget);
+        let (mut requests, mut shutdown) = (JoinSet::new(), pin!(shutdown));
+        self.leases.monitor.health.set_running(true);
+        let running = scopeguard::guard((), |()| self.leases.monitor.health.set_running(false));
         loop {
             let arrivals = tokio::select! {
                 biased;
@@ -104,22 +112,35 @@ impl Server {
             };
             while requests.try_join_next().is_some() {}
             // Boxed, since spawning copies a future several times.
-            requests.extend(arrivals.map(|it| Box::pin(self.pipeline.clone().serve(it))));
+            requests.extend(arrivals.map(|it| Box::pin(self.serve(it))));
         }
         drop(running);
         self.shut_down(requests, intake, cutoff).await
     }
 
+    /// Not an `async fn`, which would hold its argument twice.
+    fn serve(&self, arrival: Arrival) -> impl Future<Output = ()> + use<> {
+        let (Arrival { delivery, lease, mut slot, run }, pipeline) =
+            (arrival, self.pipeline.clone());
+        slot.count(pipeline.execution.hold_bytes(&delivery));
+        async move {
+            let (outcome, disposal) = pipeline.serve(&delivery, &run, &mut slot).await;
+            let payload = pipeline.execution.spent_payload(&delivery, &run, outcome);
+            lease.settle(outcome, disposal, payload);
+            drop((delivery, slot));
+        }
+    }
+
     /// The tasks that look after leases, the runtime and the store, until they are dropped.
     fn start_upkeep(&self) -> Vec<AbortOnDropHandle<()>> {
-        let (apart, surroundings) = (&self.pipeline.apart, self.pipeline.surroundings.clone());
-        let mut tasks = vec![apart.spawn(self.leases.clone().keep())];
-        if apart.is_apart() {
-            let (pulse, handlers) = (self.leases.monitor.pulse.clone(), Handle::current());
-            tasks.push(apart.spawn(async move { pulse.watch(handlers).await }));
+        let (sqs, server) = (&self.renewal_sqs, self.pipeline.execution.server.clone());
+        let mut tasks = vec![sqs.spawn(self.leases.clone().keep())];
+        if sqs.has_own_thread() {
+            let (stalls, handlers) = (self.leases.monitor.stalls.clone(), Handle::current());
+            tasks.push(sqs.spawn(async move { stalls.watch(handlers).await }));
         }
         tasks.push(tokio::spawn(async move {
-            if let Some(records) = &surroundings.records {
+            if let Some(records) = &server.records {
                 records.watch().await;
             }
         }));
@@ -132,31 +153,26 @@ impl Server {
         intake: Intake<'_>,
         cutoff: impl Future,
     ) -> Result<(), ShutdownError> {
-        let (pipeline, receipts) = (&self.pipeline, &self.leases.receipts);
+        let (execution, receipts) = (&self.pipeline.execution, &self.leases.receipts);
         let (given_up_before, polls_end) =
             (receipts.given_up(), Instant::now() + self.settings.poll_wait);
         let flush_by = |later: Duration| {
             let now = Instant::now();
             (polls_end + later).clamp(now + FLUSH_TIMEOUT, now + LONG_FLUSH_TIMEOUT)
         };
-        pipeline.surroundings.stopping.cancel();
+        execution.server.stopping.cancel();
         let cutoff = select(Box::pin(cutoff), Box::pin(sleep_until(polls_end + FLUSH_TIMEOUT)));
         let finish = self.finish(requests, || flush_by(FLUSH_TIMEOUT));
         let (replied, ()) = tokio::join!(biased; finish, intake.wind_down(cutoff));
 
         let end = flush_by(2 * FLUSH_TIMEOUT);
-        let (flushed, _) = tokio::join!(biased; timeout_at(end, receipts.flush()), timeout_at(end, self.close_control()));
-        if let Some(store) = pipeline.store() {
+        let closing = OptionFuture::from(execution.control.as_ref().map(ControlQueue::close));
+        let (flushed, _) = join(timeout_at(end, receipts.flush()), timeout_at(end, closing)).await;
+        if let Some(store) = execution.store() {
             let _left_to_lapse = timeout_at(end, store.flush()).await;
         }
         let clean = replied && flushed.is_ok() && receipts.given_up() == given_up_before;
         if clean { Ok(()) } else { Err(ShutdownError) }
-    }
-
-    async fn close_control(&self) {
-        if let Some(control) = &self.pipeline.control {
-            control.close().await;
-        }
     }
 
     /// Lets running requests end, and says whether every reply was dealt with.
@@ -164,9 +180,9 @@ impl Server {
         if timeout(self.settings.grace_period, join_all(&mut requests)).await.is_ok() {
             return true;
         }
-        self.pipeline.grace_over.cancel();
+        self.pipeline.execution.grace_over.cancel();
         // Only those that hold their threads are left. The process could not end before them either.
-        let at_work = &self.pipeline.surroundings.at_work;
+        let at_work = &self.pipeline.execution.server.at_work;
         at_work.close();
         at_work.wait().await;
         let replied = timeout_at(reply_by(), join_all(&mut requests)).await.is_ok();
@@ -175,28 +191,6 @@ impl Server {
     }
 }
 
-/// Lets a server be healthy until this is dropped.
-struct Running<'a>(&'a HealthCell);
-
-impl<'a> Running<'a> {
-    fn start(health: &'a HealthCell) -> Self {
-        health.set_running(true);
-        Self(health)
-    }
-}
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        self.0.set_running(false);
-    }
-}
-
 async fn join_all(requests: &mut JoinSet<()>) {
     while requests.join_next().await.is_some() {}
-}
-
-impl fmt::Debug for Server {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Server").field("queue", &self.queue.url).finish_non_exhaustive()
-    }
 }

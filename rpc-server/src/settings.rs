@@ -1,9 +1,10 @@
-//! The settings of a server. Their setters, in `builder`, say what each means.
+//! The settings of a server. Each field is also a setter of its builder.
 
 use std::time::Duration;
 
-use sqs_rpc_core::internal::limits::{MAX_INVISIBILITY, MAX_POLL_WAIT};
-use sqs_rpc_core::internal::{StoreSettings, check_poll_wait, require};
+use derive_setters::Setters;
+use sqs_rpc_core::protocol::{MAX_INVISIBILITY, MAX_POLL_WAIT};
+use sqs_rpc_core::runtime::{StoreSettings, check_poll_wait, require};
 use sqs_rpc_core::{Properties, SetupError};
 
 /// About as many messages as SQS lets one queue have in flight.
@@ -11,22 +12,69 @@ pub(crate) const MAX_CONCURRENCY: usize = 120_000;
 
 pub(crate) const DEFAULT_MAX_ATTEMPTS: u32 = 3;
 
+#[derive(Setters)]
+#[setters(generate_delegates(ty = "crate::ServerBuilder", field = "settings"))]
 pub(crate) struct Settings {
+    /// How many requests run at once. The rest stay in the queue for other servers. Default: 64.
     pub(crate) max_concurrency: usize,
+    /// No poll starts while requests and unsent replies of over 16 KiB take this much memory, so
+    /// fewer handlers run at once when bodies are large. A body in the store counts at its stated
+    /// size. Requests in a [waiting room](crate::Limits::waiting) do not count. Default: 256 MiB.
     pub(crate) max_held_bytes: usize,
+    /// After how many runs a [`retryable`](crate::Method::retryable) error is sent to the caller after all.
+    /// Default: 3.
+    ///
+    /// A server counts the runs that it saw fail, so a request that goes from server to server can
+    /// run more often. The error is sent sooner if the deadline or the dead-letter queue is next.
+    /// A server that may not read the queue's attributes cannot tell that, and counts deliveries.
     pub(crate) max_attempts: u32,
+    /// How soon another server gets a request if this one crashes, in whole seconds. Default: 10 s.
+    ///
+    /// It does not limit a handler: the lease is renewed at half time, for up to 12 hours.
     pub(crate) visibility_timeout: Duration,
+    /// How long an idle poll lasts, from 1 to 20 s. Default: 20 s, which costs the fewest requests;
+    /// a shorter one makes for a quicker shutdown.
     pub(crate) poll_wait: Duration,
+    /// How long running handlers get to finish at shutdown. Default: 20 s.
     pub(crate) grace_period: Duration,
+    /// Whether a running handler is cancelled when its caller stops waiting. Default: true.
     pub(crate) cancel_at_deadline: bool,
+    /// Cancels a handler, and its nested calls, when its call is dropped or its client is closed.
+    ///
+    /// The server then makes a queue `rpc-control-…` for as long as it runs. A handler that has run
+    /// for a second tells its caller where that is, and again every ten seconds.
+    #[setters(bool)]
     pub(crate) cancellable: bool,
+    #[setters(skip)]
     pub(crate) control_queue_attributes: Properties,
+    /// Lets a running handler go on when its lease cannot be renewed, and answers once SQS is back.
+    ///
+    /// Another server may then run the request at the same time. So a FIFO queue cannot have this.
+    #[setters(bool)]
     pub(crate) run_through_outages: bool,
+    #[setters(skip)]
     pub(crate) store: StoreSettings,
+    /// How long the result of an idempotency key is kept. After that it can run again.
+    /// Default: 24 hours.
     pub(crate) idempotency_expiry: Duration,
+    /// Creates a queue that is given by name and does not exist, with a dead-letter queue `<name>-dlq`.
+    /// A name that ends in `.fifo` makes both FIFO queues. If it vanishes, it is created again.
+    #[setters(bool)]
     pub(crate) create_queue: bool,
+    /// Moves a one-way request to the dead-letter queue as soon as it has failed for good: at once,
+    /// or after [`max_attempts`](Self::max_attempts) if its error is retryable. By default it runs
+    /// again until the queue's `maxReceiveCount` is spent, as one for an unknown method still does.
+    ///
+    /// The server sends a copy, of the body and the text attributes, and then deletes the request.
+    /// That needs `sqs:SendMessage` on the dead-letter queue. SQS does not know where a copy came
+    /// from, so a redrive must name its destination.
+    #[setters(bool)]
     pub(crate) dead_letter_failures: bool,
+    /// How many ended requests are remembered so that their duplicates do not run; the oldest is
+    /// forgotten first. Default: 100,000, which takes about 9 MB when full.
     pub(crate) remembered_requests: usize,
+    /// Makes jitter repeatable, for tests.
+    #[setters(strip_option)]
     pub(crate) seed: Option<u64>,
 }
 

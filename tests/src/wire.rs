@@ -1,15 +1,11 @@
 //! Messages as a peer in another language would read them.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
 use serde_json::Value;
-
-type Attributes = [(Cow<'static, str>, Arc<str>)];
+use sqs_rpc_core::Attributes;
 
 /// The value of one attribute.
 pub fn attribute<'a>(attributes: &'a Attributes, name: &str) -> Option<&'a str> {
-    attributes.iter().find(|(other, _)| other == name).map(|(_, value)| &**value)
+    attributes.get(name).map(|value| &**value)
 }
 
 /// The correlation id of a message, or each of those in a pack.

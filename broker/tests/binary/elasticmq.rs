@@ -73,10 +73,9 @@ async fn each_thing_that_is_mended_or_ignored_gets_one_warning() {
 }
 
 #[tokio::test]
-async fn a_conf_file_is_ours_or_theirs_by_its_keys_and_flags_win() {
+async fn a_conf_file_is_theirs_however_it_is_written_and_flags_win() {
     for (text, flags, region) in [
-        ("region = 'ours'\n[[queues]]\nname = 'q'", &[][..], "ours"),
-        ("aws.region = \"theirs\"\nqueues.q = {}", &[], "theirs"),
+        ("aws.region = \"theirs\"\nqueues.q = {}", &[][..], "theirs"),
         ("\u{FEFF}aws.region = theirs\r\nqueues.q {}\r\n", &[], "theirs"),
         ("{ aws.region = theirs, queues.q {} } // the end", &[], "theirs"),
         ("aws.region = theirs\nqueues.q {}", &["--region=flag"], "flag"),
@@ -91,8 +90,8 @@ async fn a_conf_file_is_ours_or_theirs_by_its_keys_and_flags_win() {
 #[tokio::test]
 async fn a_mistake_is_told_in_the_terms_of_the_files_own_format() {
     for (text, expected) in [
-        ("access-keys = [hush]", "line 1: access-keys: string values must be quoted"),
-        ("[[queues]]\nname = a", "line 2: name: string values must be quoted"),
+        ("access-keys = [hush]", "access-keys: ElasticMQ's format has no such key"),
+        ("region = 'ours'\n[[queues]]\nname = 'q'", "if it is TOML, end its name in .toml"),
         (
             "include classpath(\"application.conf\")\nqueues {\n  b { delay = = 1 }\n  c {}\n}",
             "near line 3",

@@ -46,7 +46,8 @@ impl Setup {
     pub(crate) async fn echo_with(&self, flags: &[&str]) -> Child {
         let mut echo = command(&["echo", "demo", "--poll-wait=1s", "--visibility-timeout=2s"]);
         echo.args(flags).args(["--endpoint-url", self.listener.url()]);
-        let mut child = echo.env("RUST_LOG", "sqs_rpc_server::records=debug").spawn().unwrap();
+        let mut child =
+            echo.env("RUST_LOG", "sqs_rpc_server::execution::durable=debug").spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let line = timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap();
         assert_eq!(line.as_deref(), Some("serving demo"));

@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
-use super::interface::{Condition, Entry, Object, Store, StoreError, Version, is_key};
+use super::interface::{Condition, Entry, Object, Store, StoreError, Version};
+use crate::protocol::pointer;
 
 /// A store for the processes of one machine, or of a file system with working locks. It needs no
 /// set-up: the folder is made at the first write.
@@ -31,7 +32,7 @@ impl FolderStore {
         key: &str,
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        if !is_key(key) {
+        if !pointer::is_key(key) {
             return Err(StoreError::refused(format_args!("{key:?} is not a key of a store")));
         }
         blocking(self.root.join(key), work).await
@@ -179,7 +180,7 @@ fn walk(folder: &Path, prefix: &str, entries: &mut Vec<Entry>) -> io::Result<()>
     for found in unless_missing(fs::read_dir(folder))?.into_iter().flatten() {
         let found = found?;
         let key = format!("{prefix}{}", found.file_name().display());
-        match unless_missing(found.metadata())?.filter(|_| is_key(&key)) {
+        match unless_missing(found.metadata())?.filter(|_| pointer::is_key(&key)) {
             Some(it) if it.is_dir() => walk(&found.path(), &format!("{key}/"), entries)?,
             Some(it) => entries.push(Entry::new(key, it.modified()?)),
             None => {}

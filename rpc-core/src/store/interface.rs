@@ -11,6 +11,7 @@ use async_trait::async_trait;
 /// A read must see the latest write, and a condition must be checked atomically with its write. A
 /// key is segments of letters, digits, `-`, `_` and `.`, between slashes; none starts or ends with a dot.
 #[async_trait]
+#[auto_impl::auto_impl(Arc)]
 pub trait Store: Send + Sync + 'static {
     /// The bucket and the key prefix by which a message points into this store.
     fn location(&self) -> (&str, &str);
@@ -40,39 +41,6 @@ pub trait Store: Send + Sync + 'static {
     }
 }
 
-#[async_trait]
-#[deny(clippy::missing_trait_methods, reason = "a default would hide the store's own")]
-impl<S: Store + ?Sized> Store for Arc<S> {
-    fn location(&self) -> (&str, &str) {
-        (**self).location()
-    }
-
-    async fn get(&self, key: &str, limit: usize) -> Result<Option<Object>, StoreError> {
-        (**self).get(key, limit).await
-    }
-
-    async fn put(
-        &self,
-        key: &str,
-        bytes: Arc<[u8]>,
-        condition: Condition,
-    ) -> Result<bool, StoreError> {
-        (**self).put(key, bytes, condition).await
-    }
-
-    async fn delete(&self, key: &str, version: Option<&Version>) -> Result<(), StoreError> {
-        (**self).delete(key, version).await
-    }
-
-    async fn list(&self, after: &str) -> Result<Vec<Entry>, StoreError> {
-        (**self).list(after).await
-    }
-
-    fn with_own_connections(&self) -> Option<Arc<dyn Store>> {
-        (**self).with_own_connections()
-    }
-}
-
 /// What must hold for a write.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -86,7 +54,9 @@ pub enum Condition {
 }
 
 /// What tells an object's content from its other contents, such as an ETag.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, derive_more::Debug)]
+// Without its bytes, which can be the whole content.
+#[debug("Version")]
 pub struct Version(Arc<[u8]>);
 
 impl Version {
@@ -98,13 +68,6 @@ impl Version {
     /// The bytes that it was made of.
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
-    }
-}
-
-/// Without its bytes, which can be the whole content.
-impl fmt::Debug for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Version").finish_non_exhaustive()
     }
 }
 
@@ -165,16 +128,4 @@ impl StoreError {
     pub fn is_transient(&self) -> bool {
         self.is_transient
     }
-}
-
-/// Whether `key` has the form that [`Store`] describes, and so cannot leave a folder.
-pub(crate) fn is_key(key: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    let is_segment = |it: &str| {
-        (1..=200).contains(&it.len())
-            && !it.starts_with('.')
-            && !it.ends_with('.')
-            && it.bytes().all(is_allowed)
-    };
-    key.len() <= 1024 && key.split('/').all(is_segment)
 }

@@ -1,7 +1,6 @@
 //! A store in memory.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -15,7 +14,8 @@ use super::interface::{Condition, Entry, Object, Store, StoreError, Version};
 /// A store for tests, with no bound on its size. Clones share their objects.
 ///
 /// Its clock follows tokio's, as the broker's does with `Clock::tokio()`.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("MemoryStore {{ objects: {:?}, .. }}", self.objects.lock().len())]
 pub struct MemoryStore {
     objects: Arc<Mutex<BTreeMap<String, Kept>>>,
     made: (SystemTime, Instant),
@@ -66,20 +66,16 @@ impl Store for MemoryStore {
             Condition::Unchanged(version) => current == Some(version.as_bytes()),
         };
         if holds {
-            objects.insert(
-                key.to_owned(),
-                Kept { bytes, modified: self.made.0 + self.made.1.elapsed() },
-            );
+            let modified = self.made.0 + self.made.1.elapsed();
+            objects.insert(key.to_owned(), Kept { bytes, modified });
         }
         Ok(holds)
     }
 
     async fn delete(&self, key: &str, version: Option<&Version>) -> Result<(), StoreError> {
         let mut objects = self.objects.lock();
-        if objects
-            .get(key)
-            .is_some_and(|kept| version.is_none_or(|it| *kept.bytes == *it.as_bytes()))
-        {
+        let is_meant = |kept: &Kept| version.is_none_or(|it| *kept.bytes == *it.as_bytes());
+        if objects.get(key).is_some_and(is_meant) {
             objects.remove(key);
         }
         Ok(())
@@ -89,11 +85,5 @@ impl Store for MemoryStore {
         let objects = self.objects.lock();
         let rest = objects.range::<str, _>((Excluded(after), Unbounded));
         Ok(rest.map(|(key, kept)| Entry::new(key.clone(), kept.modified)).collect())
-    }
-}
-
-impl fmt::Debug for MemoryStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MemoryStore").field("objects", &self.objects.lock().len()).finish()
     }
 }

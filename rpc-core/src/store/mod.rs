@@ -7,7 +7,6 @@ mod memory;
 mod s3;
 
 pub use self::folder::FolderStore;
-pub(crate) use self::interface::is_key;
 pub use self::interface::{Condition, Entry, Object, Store, StoreError, Version};
 pub use self::memory::MemoryStore;
 #[cfg(feature = "s3")]

@@ -10,7 +10,7 @@ use aws_sdk_s3::config::timeout::TimeoutConfig;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
 use super::interface::{Condition, Entry, Object, Store, StoreError, Version};
-use crate::own_pool;
+use crate::transport::own_pool;
 
 /// A store in an S3 bucket, or in a compatible server that has conditional writes.
 #[derive(Clone, Debug)]
@@ -21,6 +21,13 @@ pub struct S3Store {
 }
 
 impl S3Store {
+    /// Like [`new`](Self::new), and connects as the AWS CLI would. It needs the feature `aws-config`.
+    #[cfg(feature = "aws-config")]
+    pub async fn from_env(bucket: impl Into<String>, prefix: &str) -> Self {
+        let config = aws_config::load_defaults(aws_config::BehaviorVersion::latest()).await;
+        Self::new(aws_sdk_s3::Client::new(&config), bucket, prefix)
+    }
+
     /// The store under `prefix`, which may be empty, in a bucket that exists.
     pub fn new(client: aws_sdk_s3::Client, bucket: impl Into<String>, prefix: &str) -> Self {
         let prefix = prefix.trim_matches('/');
@@ -96,12 +103,8 @@ impl Store for S3Store {
         bytes: Arc<[u8]>,
         condition: Condition,
     ) -> Result<bool, StoreError> {
-        let put = self
-            .client
-            .put_object()
-            .bucket(&self.bucket)
-            .key(self.key(key))
-            .body(bytes.to_vec().into());
+        let put = self.client.put_object().bucket(&self.bucket).key(self.key(key));
+        let put = put.body(bytes.to_vec().into());
         let put = match &condition {
             Condition::Always => put,
             Condition::Absent => put.if_none_match("*"),

@@ -3,13 +3,21 @@
 //! Whoever can send a request chooses its reply address. Unchecked, that would let them write to
 //! any queue that the server can.
 
-use sqs_rpc_core::internal::envelope::REPLY_QUEUE_PREFIX;
-use sqs_rpc_core::internal::{QueuePath, split_address};
+use sqs_rpc_core::protocol::{QueuePath, REPLY_QUEUE_PREFIX, split_address};
 
 /// The prefix of the reply queues of AWS's Temporary Queue Client for Java.
 const JAVA_PREFIX: &str = "__RequesterClientQueues__";
 
 pub(crate) type ReplyPolicy = Box<dyn Fn(&ReplyAddress<'_>) -> bool + Send + Sync>;
+
+/// The user's policy, with the account that owns the request queue.
+pub(crate) struct ReplyRule(pub(crate) ReplyPolicy, pub(crate) String);
+
+impl ReplyRule {
+    pub(crate) fn accepts(&self, address: &str) -> bool {
+        ReplyAddress::parse(address, &self.1).is_some_and(|it| self.0(&it))
+    }
+}
 
 /// The queue that a request wants its reply sent to.
 ///

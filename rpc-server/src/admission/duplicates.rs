@@ -1,13 +1,14 @@
 //! Remembers requests, so that one that is delivered twice runs once.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::SystemTime;
 
+use hashlink::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::outcome::Outcome;
+use crate::delivery::{Answer, Event, Outcome};
 
 /// A keyed 128-bit hash of reply address and id. Senders choose those, at any length, so keeping
 /// them whole would leave the memory without a bound.
@@ -20,41 +21,33 @@ const MAX_FAILING: usize = 100_000;
 #[derive(Debug)]
 pub(crate) struct Duplicates {
     hashers: [RandomState; 2],
-    capacity: usize,
-    table: Mutex<Table>,
+    tables: Mutex<Tables>,
 }
 
-#[derive(Debug, Default)]
-struct Table {
-    /// The keys are hashes that no sender can steer, so a fast hasher is safe.
-    requests: HashMap<Key, State, foldhash::fast::RandomState>,
-    /// The keys of ended requests, oldest first.
-    ended: VecDeque<Key>,
-    /// How often each request has failed here with a retryable error.
-    failures: HashMap<Key, u32, foldhash::fast::RandomState>,
-    /// The keys of those, oldest first.
-    failing: VecDeque<Key>,
-}
+/// The keys are hashes that no sender can steer, so a fast hasher is safe.
+type FastHasher = foldhash::fast::RandomState;
 
 #[derive(Debug)]
-enum State {
+struct Tables {
     /// With the duplicates that wait for it, each of which holds a handler slot.
-    Running(Vec<oneshot::Sender<Outcome>>),
+    running: HashMap<Key, Vec<oneshot::Sender<Outcome>>, FastHasher>,
     /// With the time at which its message was sent.
-    Ended(Outcome, Option<SystemTime>),
+    ended: LruCache<Key, (Outcome, Option<SystemTime>), FastHasher>,
+    /// How often each request has failed here with a retryable error.
+    failures: LruCache<Key, u32, FastHasher>,
 }
 
 /// What is known of a request that has just been delivered.
 #[derive(Debug)]
 pub(crate) enum Seen<'a> {
-    First(Claim<'a>),
+    First(FirstCopy<'a>),
     Running(oneshot::Receiver<Outcome>),
     Ended(Outcome),
 }
 
 /// The right to run a request. Dropping it without an outcome counts as an interruption.
 #[derive(Debug)]
-pub(crate) struct Claim<'a> {
+pub(crate) struct FirstCopy<'a> {
     duplicates: &'a Duplicates,
     key: Key,
     sent_at: Option<SystemTime>,
@@ -63,7 +56,12 @@ pub(crate) struct Claim<'a> {
 
 impl Duplicates {
     pub(crate) fn new(capacity: usize) -> Self {
-        Self { hashers: Default::default(), capacity, table: Mutex::default() }
+        let tables = Tables {
+            running: HashMap::default(),
+            ended: LruCache::with_hasher(capacity, FastHasher::default()),
+            failures: LruCache::with_hasher(MAX_FAILING, FastHasher::default()),
+        };
+        Self { hashers: Default::default(), tables: Mutex::new(tables) }
     }
 
     pub(crate) fn look_up(
@@ -73,60 +71,34 @@ impl Duplicates {
         sent_at: Option<SystemTime>,
     ) -> Seen<'_> {
         let key = self.hashers.each_ref().map(|hasher| hasher.hash_one((reply_address, id))).into();
-        let mut table = self.table.lock();
-        match table.requests.get_mut(&key) {
-            Some(State::Running(waiting)) => {
-                let (tell, told) = oneshot::channel();
-                waiting.retain(|duplicate| !duplicate.is_closed());
-                waiting.push(tell);
-                return Seen::Running(told);
-            }
+        let mut tables = self.tables.lock();
+        if let Some(waiting) = tables.running.get_mut(&key) {
+            let (tell, told) = oneshot::channel();
+            waiting.retain(|duplicate| !duplicate.is_closed());
+            waiting.push(tell);
+            return Seen::Running(told);
+        }
+        match tables.ended.peek(&key) {
             // A redrive sends it anew, and asks for another try.
-            Some(&mut State::Ended(Outcome::Undeliverable, before)) if sent_at > before => {}
-            Some(State::Ended(outcome, _)) => return Seen::Ended(*outcome),
+            Some(&(Outcome::Undeliverable, before)) if sent_at > before => {
+                _ = tables.ended.remove(&key)
+            }
+            Some(&(outcome, _)) => return Seen::Ended(outcome),
             None => {}
         }
-        table.requests.insert(key, State::Running(Vec::new()));
-        Seen::First(Claim { duplicates: self, key, sent_at, outcome: Outcome::Interrupted })
-    }
-
-    fn end(&self, key: Key, outcome: Outcome, sent_at: Option<SystemTime>) {
-        let mut table = self.table.lock();
-        let was = if outcome.is_final() {
-            table.ended.push_back(key);
-            table.requests.insert(key, State::Ended(outcome, sent_at))
-        } else {
-            table.requests.remove(&key)
-        };
-        if table.ended.len() > self.capacity
-            && let Some(oldest) = table.ended.pop_front()
-            && matches!(table.requests.get(&oldest), Some(State::Ended(..)))
-        {
-            table.requests.remove(&oldest);
-        }
-        drop(table);
-        if let Some(State::Running(waiting)) = was {
-            for duplicate in waiting {
-                let _ = duplicate.send(outcome);
-            }
-        }
+        tables.running.insert(key, Vec::new());
+        Seen::First(FirstCopy { duplicates: self, key, sent_at, outcome: Outcome::Interrupted })
     }
 }
 
-impl Claim<'_> {
-    /// Counts a failed run, and gives how many there have been. The receive count cannot tell: it
-    /// also rises with deliveries that were interrupted, or that nobody saw.
-    pub(crate) fn count_failure(&self) -> u32 {
-        let Table { failures, failing, .. } = &mut *self.duplicates.table.lock();
-        let count = *failures.entry(self.key).and_modify(|count| *count += 1).or_insert(1);
-        if count == 1 {
-            failing.push_back(self.key);
-        }
-        if failing.len() > MAX_FAILING
-            && let Some(oldest) = failing.pop_front()
-        {
-            failures.remove(&oldest);
-        }
+impl FirstCopy<'_> {
+    /// If `event` is a retryable error, counts it, and gives how many there have been. The receive
+    /// count cannot tell: it also rises with deliveries that were interrupted, or that nobody saw.
+    pub(crate) fn count_failures(&self, event: &Event) -> u32 {
+        let Event::Ran(Answer { retryable: true, .. }) = event else { return 0 };
+        let failures = &mut self.duplicates.tables.lock().failures;
+        let count = failures.get(&self.key).map_or(1, |count| count + 1);
+        failures.insert(self.key, count);
         count
     }
 
@@ -135,9 +107,15 @@ impl Claim<'_> {
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for FirstCopy<'_> {
     fn drop(&mut self) {
-        self.duplicates.end(self.key, self.outcome, self.sent_at);
+        let mut tables = self.duplicates.tables.lock();
+        if self.outcome.is_final() {
+            tables.ended.insert(self.key, (self.outcome, self.sent_at));
+        }
+        for duplicate in tables.running.remove(&self.key).into_iter().flatten() {
+            let _ = duplicate.send(self.outcome);
+        }
     }
 }
 
@@ -145,7 +123,7 @@ impl Drop for Claim<'_> {
 mod tests {
     use super::*;
 
-    fn claim<'a>(duplicates: &'a Duplicates, id: &str) -> Claim<'a> {
+    fn claim<'a>(duplicates: &'a Duplicates, id: &str) -> FirstCopy<'a> {
         match duplicates.look_up(None, id, None) {
             Seen::First(claim) => claim,
             other => panic!("{id} is known: {other:?}"),

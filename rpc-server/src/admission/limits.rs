@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sqs_rpc_core::SetupError;
-use sqs_rpc_core::internal::require;
+use sqs_rpc_core::protocol::received_size;
+use sqs_rpc_core::runtime::require;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
-use crate::delivery::Delivery;
+use crate::delivery::{Delivery, Slot};
 use crate::settings::MAX_CONCURRENCY;
-use crate::slot::Slot;
 
 /// A request takes a place for each of these, which bounds a room in bytes too.
 const PLACE_BYTES: usize = 64 * 1024;
@@ -26,8 +26,8 @@ const DEFAULT_PLACES: usize = 1000;
 ///
 /// A waiting request keeps its lease but gives up its slot, so other methods are not held up. When
 /// the room is full, or the wait would outlast its deadline, a call is rejected as `overloaded`.
-/// A one-way request, or any other without a
-/// deadline, waits on in its slot, and once all slots are taken the server stops polling.
+/// A one-way request, or any other without a deadline, waits on in its slot, and once all slots are
+/// taken the server stops polling.
 ///
 /// ```
 /// let limits = sqs_rpc_server::Limits::concurrency(2).waiting(100);
@@ -109,7 +109,7 @@ impl Rooms {
     }
 
     /// Trades `slot` for a place in the method's room, if it has a room with a place.
-    pub(crate) fn try_enter(&self, delivery: &Delivery, slot: &mut Slot) -> bool {
+    pub(super) fn try_enter(&self, delivery: &Delivery, slot: &mut Slot) -> bool {
         self.by_method.get(delivery.method()).is_some_and(|room| room.try_enter(delivery, slot))
     }
 
@@ -120,24 +120,18 @@ impl Rooms {
 
     /// Waits until the request may run. Gives `None` for a call that cannot wait.
     pub(crate) async fn turn(&self, delivery: &Delivery, slot: &mut Slot) -> Option<Turn<'_>> {
-        let of_method = match self.by_method.get(delivery.method()) {
-            None => None,
-            Some(room) => Some((
-                room,
-                match room.turns.try_acquire() {
-                    Ok(turn) => turn,
-                    Err(_) if delivery.is_call() && room.is_too_slow_for(delivery) => return None,
-                    Err(_) if self.try_enter(delivery, slot) => acquire(&room.turns).await,
-                    Err(_) if delivery.is_call() => return None,
-                    Err(_) => Box::pin(room.turn_from_outside(delivery, slot)).await,
-                },
-            )),
+        let Some(room) = self.by_method.get(delivery.method()) else {
+            return Some(Turn { of_method: None, _of_server: acquire(&self.handlers).await });
+        };
+        let turn = match room.turns.try_acquire() {
+            Ok(turn) => turn,
+            Err(_) if delivery.is_call() && room.is_too_slow_for(delivery) => return None,
+            Err(_) if room.try_enter(delivery, slot) => acquire(&room.turns).await,
+            Err(_) if delivery.is_call() => return None,
+            Err(_) => Box::pin(room.turn_from_outside(delivery, slot)).await,
         };
         let _of_server = acquire(&self.handlers).await;
-        Some(Turn {
-            of_method: of_method.map(|(room, turn)| (room, turn, Instant::now())),
-            _of_server,
-        })
+        Some(Turn { of_method: Some((room, turn, Instant::now())), _of_server })
     }
 }
 
@@ -162,9 +156,8 @@ impl Room {
 
     /// One that is larger than the whole room has it alone.
     fn places_for(&self, delivery: &Delivery) -> u32 {
-        let attributes = delivery.message.attributes.iter().map(|(_, value)| value.len());
-        let bytes = delivery.message.body.len() + attributes.sum::<usize>();
-        bytes.div_ceil(PLACE_BYTES).min(self.size).max(1).try_into().unwrap_or(u32::MAX)
+        let places = received_size(&delivery.message).div_ceil(PLACE_BYTES);
+        places.min(self.size).max(1).try_into().unwrap_or(u32::MAX)
     }
 
     /// Waits for a turn in `slot`, and moves into the room if a place comes first.

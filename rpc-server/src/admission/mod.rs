@@ -5,58 +5,48 @@ mod address;
 mod duplicates;
 mod limits;
 
-use std::time::Duration;
-
-use tokio::sync::oneshot;
-
 pub use self::address::ReplyAddress;
-pub(crate) use self::address::ReplyPolicy;
-pub(crate) use self::duplicates::Claim;
-use self::duplicates::{Duplicates, Seen};
+pub(crate) use self::address::{ReplyPolicy, ReplyRule};
+pub(crate) use self::duplicates::Duplicates;
+use self::duplicates::{FirstCopy, Seen};
 pub use self::limits::Limits;
 pub(crate) use self::limits::{Rooms, Turn};
-use crate::delivery::Delivery;
-use crate::outcome::Outcome;
+use crate::delivery::{Delivery, Event, Outcome, Run, Slot};
 
 pub(crate) struct Admission {
-    /// The account that owns the request queue.
-    account: String,
-    policy: ReplyPolicy,
-    duplicates: Duplicates,
-}
-
-pub(crate) enum Verdict<'a> {
-    Run(Claim<'a>),
-    AddressRefused,
-    Expired,
-    /// It is a copy of a request that is running, whose outcome will be told here.
-    CopyOfRunning(oneshot::Receiver<Outcome>),
-    /// It is a copy of a request that ended so.
-    CopyOfEnded(Outcome),
+    pub(crate) reply_rule: ReplyRule,
+    pub(crate) duplicates: Duplicates,
+    pub(crate) rooms: Rooms,
 }
 
 impl Admission {
-    pub(crate) fn new(account: String, policy: ReplyPolicy, remembered_requests: usize) -> Self {
-        Self { account, policy, duplicates: Duplicates::new(remembered_requests) }
-    }
-
-    pub(crate) fn accepts(&self, address: &str) -> bool {
-        ReplyAddress::parse(address, &self.account).is_some_and(|it| (self.policy)(&it))
-    }
-
-    pub(crate) fn check(&self, delivery: &Delivery) -> Verdict<'_> {
+    /// Gives the right to run the request, or else what has happened to it. A copy of a request
+    /// that is running waits here for that to end.
+    pub(crate) async fn admit(
+        &self,
+        delivery: &Delivery,
+        run: &Run,
+        slot: &mut Slot,
+    ) -> Result<FirstCopy<'_>, Event> {
         let address = delivery.reply_address().map(|address| &**address);
-        if !address.is_none_or(|address| self.accepts(address)) {
-            return Verdict::AddressRefused;
+        if !address.is_none_or(|address| self.reply_rule.accepts(address)) {
+            return Err(Event::AddressRefused);
         }
         match self.duplicates.look_up(address, delivery.id(), delivery.message.sent_at) {
-            Seen::First(claim) if delivery.time_left() == Some(Duration::ZERO) => {
-                claim.end(Outcome::Expired);
-                Verdict::Expired
+            Seen::First(first) if delivery.is_expired() => {
+                first.end(Outcome::Expired);
+                Err(Event::Expired)
             }
-            Seen::First(claim) => Verdict::Run(claim),
-            Seen::Running(told) => Verdict::CopyOfRunning(told),
-            Seen::Ended(outcome) => Verdict::CopyOfEnded(outcome),
+            Seen::First(first) => Ok(first),
+            Seen::Ended(outcome) => Err(Event::CopyOf(outcome)),
+            Seen::Running(original) => {
+                self.rooms.try_enter(delivery, slot);
+                let outcome = run.cancelled.run_until_cancelled(original).await;
+                Err(Event::CopyOf(outcome.and_then(Result::ok).unwrap_or(Outcome::Interrupted)))
+            }
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,26 +1,30 @@
 //! Puts a server together.
 
 mod routes;
-mod settings;
 
-use std::fmt;
 use std::sync::Arc;
 
-use sqs_rpc_core::internal::{Link, is_fifo, require};
+use futures_util::future::OptionFuture;
+use sqs_rpc_core::protocol::is_fifo;
+use sqs_rpc_core::runtime::{SqsClient, require};
+use sqs_rpc_core::store::Store;
 use sqs_rpc_core::{SetupError, Transport};
+use tokio_util::sync::CancellationToken;
 
-use crate::admission::{Admission, Limits, ReplyPolicy, Rooms};
-use crate::control::ControlQueue;
-use crate::dispatch::describe::{self, Schemas};
-use crate::dispatch::{Dispatcher, Handler, Idempotent, Kind, Route, Router, Surroundings, Wrap};
-use crate::meters::Meters;
+use crate::admission::{
+    Admission, Duplicates, Limits, ReplyAddress, ReplyPolicy, ReplyRule, Rooms,
+};
+use crate::execution::{
+    ApplyLayer, ControlQueue, Dispatcher, Execution, Handler, Idempotent, Records, Route, Router,
+    Schemas, ServerState, describe,
+};
+use crate::observe::Meters;
 use crate::pipeline::Pipeline;
-use crate::provision::{self, RequestQueue};
-use crate::records::Records;
+use crate::queue::open_queue;
 use crate::replier::Replier;
 use crate::server::Server;
 use crate::settings::Settings;
-use crate::settlement::Settlement;
+use crate::settlement::{Replies, Settlement};
 
 impl Server {
     /// Starts setting up a server for a queue, given by name or URL.
@@ -42,7 +46,9 @@ impl Server {
 }
 
 /// Sets up a [`Server`].
+#[derive(derive_more::Debug)]
 #[must_use = "a builder does nothing until `build` is awaited"]
+#[debug("ServerBuilder {{ queue: {:?}, .. }}", self.queue)]
 pub struct ServerBuilder {
     transport: Box<dyn Transport>,
     queue: String,
@@ -50,16 +56,56 @@ pub struct ServerBuilder {
     fallback: Option<Handler>,
     idempotent: Idempotent,
     limits: Vec<(Arc<str>, Limits)>,
-    layers: Vec<Wrap>,
+    layers: Vec<ApplyLayer>,
     /// The methods that must have a route.
     required: Vec<&'static str>,
     /// Some if the server describes itself.
     schemas: Option<Schemas>,
     reply_policy: ReplyPolicy,
-    settings: Settings,
+    pub(crate) settings: Settings,
 }
 
 impl ServerBuilder {
+    /// Sets an SQS attribute of the control queue, such as `Policy` or `KmsMasterKeyId`.
+    pub fn control_queue_attribute(
+        mut self,
+        name: impl Into<String>,
+        value: impl Into<String>,
+    ) -> Self {
+        self.settings.control_queue_attributes.insert(name.into(), value.into());
+        self
+    }
+
+    /// Uses `store` for bodies that fit in no message, for jobs, and to run each idempotency key once among all
+    /// the servers that have it.
+    pub fn store(mut self, store: impl Store) -> Self {
+        self.settings.store.store = Some(Arc::new(store));
+        self
+    }
+
+    /// The largest body that goes through the store, either way. Default: 64 MiB.
+    pub fn max_payload_bytes(mut self, bytes: usize) -> Self {
+        self.settings.store.max_payload_bytes = bytes;
+        self
+    }
+
+    /// Follows the pointers of AWS's extended clients too. Whoever can send a request can then have
+    /// any object of the store read and deleted, but for records and other queues' payloads.
+    pub fn accept_foreign_payloads(mut self) -> Self {
+        self.settings.store.accepts_foreign_payloads = true;
+        self
+    }
+
+    /// Decides which reply addresses to accept, in place of
+    /// [`ReplyAddress::is_accepted_by_default`]. A request with any other does not run.
+    pub fn accept_replies_to(
+        mut self,
+        policy: impl Fn(&ReplyAddress<'_>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.reply_policy = Box::new(policy);
+        self
+    }
+
     /// Finds or creates the queue, and logs a warning if its dead-lettering is unwise.
     ///
     /// # Errors
@@ -69,9 +115,42 @@ impl ServerBuilder {
     /// # Cancel safety
     /// Failing or dropping the future can leave a dead-letter queue. The next attempt uses it, as
     /// another server may be doing already.
-    pub async fn build(self) -> Result<Server, SetupError> {
-        let (queue, settings, pipeline) = self.assemble().await?;
-        Ok(Server::new(queue, settings, pipeline))
+    pub async fn build(mut self) -> Result<Server, SetupError> {
+        self.check()?;
+        let settings = self.settings;
+        if let Some(schemas) = self.schemas {
+            self.routes.push(describe::route(&self.routes, schemas));
+        }
+        let router = Router::new(self.routes, self.fallback, self.idempotent)?;
+        let rooms = Rooms::new(self.limits, settings.max_concurrency)?;
+        let sqs = SqsClient::new(self.transport, settings.seed);
+        let store = settings.store.clone().open(&sqs)?;
+        let queue = open_queue(&sqs, &self.queue, &settings).await?;
+        let renewal_sqs = sqs.on_own_thread().await?;
+        let expiry = settings.idempotency_expiry;
+        let records =
+            store.clone().map(|it| Records::open(it, &renewal_sqs, queue.url.clone(), expiry));
+        let records = OptionFuture::from(records).await;
+        let replies = Replies::new(sqs.clone(), store, &settings);
+        let pipeline = Pipeline {
+            meters: Meters::new(&queue.url, router.names()),
+            admission: Admission {
+                reply_rule: ReplyRule(self.reply_policy, queue.account.clone()),
+                duplicates: Duplicates::new(settings.remembered_requests),
+                rooms,
+            },
+            execution: Execution {
+                control: ControlQueue::open(&sqs, &settings, router.streams()).await?,
+                dispatcher: Dispatcher::new(router, self.layers),
+                server: Arc::new(ServerState { records, ..ServerState::default() }),
+                budget: replies.budget.clone(),
+                cancel_at_deadline: settings.cancel_at_deadline,
+                grace_over: CancellationToken::new(),
+                sqs,
+            },
+            settlement: Settlement::new(replies, &queue, &settings),
+        };
+        Ok(Server::new(queue, settings, pipeline, renewal_sqs))
     }
 
     /// Like [`build`](Self::build), for a function that AWS Lambda calls with the queue's messages.
@@ -84,13 +163,12 @@ impl ServerBuilder {
     /// As [`build`](Self::build).
     #[cfg(feature = "lambda")]
     pub async fn build_lambda(self) -> Result<crate::Lambda, SetupError> {
+        let is_stream = |route: &Route| route.kind == crate::execution::RouteKind::Stream;
         require(
-            !self.settings.cancellable
-                && self.routes.iter().all(|route| route.kind != Kind::Stream),
+            !self.settings.cancellable && !self.routes.iter().any(is_stream),
             "a Lambda function is frozen between invocations, so it can be neither cancellable nor serve streams",
         )?;
-        let (queue, settings, pipeline) = self.assemble().await?;
-        Ok(crate::Lambda::new(queue.url, &settings, pipeline))
+        Ok(crate::Lambda::new(self.build().await?))
     }
 
     /// Makes what sends [deferred replies](Self::route_deferred) for this queue, in any process. It
@@ -99,52 +177,11 @@ impl ServerBuilder {
     /// # Errors
     /// As [`build`](Self::build).
     pub async fn build_replier(self) -> Result<Replier, SetupError> {
-        let link = Link::new(self.transport, self.settings.seed);
-        let store = self.settings.store.clone().open(&link)?;
-        let queue = provision::open(&link, &self.queue, &self.settings).await?;
-        let replies = Settlement::new(link, store, &queue, &self.settings).replies;
-        Ok(Replier::new(Admission::new(queue.account, self.reply_policy, 0), replies))
-    }
-
-    async fn assemble(mut self) -> Result<(RequestQueue, Settings, Pipeline), SetupError> {
-        self.check()?;
-        let settings = self.settings;
-        if let Some(schemas) = self.schemas {
-            self.routes.push(describe::route(&self.routes, schemas));
-        }
-        let streams = self
-            .routes
-            .iter()
-            .filter(|it| it.kind == Kind::Stream)
-            .map(|it| it.name.clone())
-            .collect();
-        let router = Router::new(self.routes, self.fallback, self.idempotent)?;
-        let link = Link::new(self.transport, settings.seed);
-        let store = settings.store.clone().open(&link)?;
-        let rooms = Rooms::new(self.limits, settings.max_concurrency)?;
-        let queue = provision::open(&link, &self.queue, &settings).await?;
-        let account = queue.account.clone();
-        let apart = link.apart().await?;
-        let records = match store.clone() {
-            Some(store) => Some(
-                Records::open(store, &apart, queue.url.clone(), settings.idempotency_expiry).await,
-            ),
-            None => None,
-        };
-        let pipeline = Pipeline {
-            admission: Admission::new(account, self.reply_policy, settings.remembered_requests),
-            rooms,
-            control: ControlQueue::open(&link, &settings, streams).await?,
-            meters: Meters::new(&queue.url, router.names()),
-            dispatcher: Dispatcher::new(router, self.layers),
-            settlement: Settlement::new(link.clone(), store, &queue, &settings),
-            link,
-            apart,
-            surroundings: Arc::new(Surroundings { records, ..Surroundings::default() }),
-            cancel_at_deadline: settings.cancel_at_deadline,
-            grace_over: Default::default(),
-        };
-        Ok((queue, settings, pipeline))
+        let sqs = SqsClient::new(self.transport, self.settings.seed);
+        let store = self.settings.store.clone().open(&sqs)?;
+        let queue = open_queue(&sqs, &self.queue, &self.settings).await?;
+        let replies = Replies::new(sqs, store, &self.settings);
+        Ok(Replier(Arc::new((ReplyRule(self.reply_policy, queue.account), replies))))
     }
 
     fn check(&self) -> Result<(), SetupError> {
@@ -164,11 +201,5 @@ impl ServerBuilder {
                 "the server has no route for {missing:?}, which its contract, limits or schemas name"
             ),
         )
-    }
-}
-
-impl fmt::Debug for ServerBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerBuilder").field("queue", &self.queue).finish_non_exhaustive()
     }
 }

@@ -1,20 +1,17 @@
 //! What a server serves: its routes, their limits and layers, and their description.
 
-use std::error::Error;
-use std::future::{Ready, ready};
-
 use futures_util::FutureExt;
-use sqs_rpc_core::internal::envelope::Status;
+use sqs_rpc_core::runtime::BoxError;
 use sqs_rpc_core::{Contract, Method, Methods, StreamingMethod};
 use tower_layer::Layer;
 use tower_service::Service;
 
 use super::ServerBuilder;
 use crate::admission::Limits;
-use crate::answer::Answer;
-use crate::dispatch::{
-    Context, Handler, HandlerService, Items, Kind, Next, ReplyHandle, Request, Response, Route,
-    handler, layer,
+use crate::delivery::Answer;
+use crate::execution::{
+    Context, Handler, HandlerService, Items, Next, ReplyHandle, Request, Response, Route,
+    RouteKind, erase, route_layer,
 };
 
 /// Routes and layers.
@@ -30,7 +27,7 @@ impl ServerBuilder {
         F: Future<Output = Result<M::Response, M::Error>> + Send + 'static,
     {
         let answer = move |request, context| handler(request, context).map(Answer::typed::<M>);
-        self.add::<M>(Kind::Plain, handler::plain(answer))
+        self.add::<M>(RouteKind::Plain, erase::plain(answer))
     }
 
     /// Serves the method `M` with a plain function, on one of tokio's threads for blocking work.
@@ -43,7 +40,7 @@ impl ServerBuilder {
         handler: impl Fn(M, Context) -> Result<M::Response, M::Error> + Send + Sync + 'static,
     ) -> Self {
         let answer = move |request, context| Answer::typed::<M>(handler(request, context));
-        self.add::<M>(Kind::Blocking, handler::blocking(answer))
+        self.add::<M>(RouteKind::Blocking, erase::blocking(answer))
     }
 
     /// Serves a method whose handler sends items before it returns.
@@ -58,17 +55,12 @@ impl ServerBuilder {
         M: StreamingMethod,
         F: Future<Output = Result<M::Response, M::Error>> + Send + 'static,
     {
-        let answer = move |request, context: Context| match Items::of(&context) {
-            Some(items) => {
-                handler(request, items, context.started()).map(Answer::typed::<M>).left_future()
-            }
-            None => refuse(M::NAME, "is a stream; ask for it as one, or start it as a job")
-                .right_future(),
+        let answer = move |request, context: Context| {
+            let items = Items::of(&context)
+                .ok_or("is a stream; ask for it as one, or start it as a job")?;
+            Ok(handler(request, items, context.started()).map(Answer::typed::<M>))
         };
-        self.add::<M>(
-            Kind::Stream,
-            handler::typed(move |request, context| answer(request, context).map(Ok)),
-        )
+        self.add::<M>(RouteKind::Stream, erase::unrecorded(answer))
     }
 
     /// Serves a method whose handler does not answer, but hands the [`ReplyHandle`] to whoever will.
@@ -87,18 +79,15 @@ impl ServerBuilder {
             result.map_or_else(|error| Answer::typed::<M>(Err(error)), |()| Answer::deferred())
         };
         let answer = move |request, context: Context| match context.is_job() {
-            false => handler(request, ReplyHandle::of(&context), context.started())
-                .map(conclude)
-                .left_future(),
-            true => refuse(M::NAME, "defers its reply, so it cannot be a job").right_future(),
+            false => {
+                Ok(handler(request, ReplyHandle::of(&context), context.started()).map(conclude))
+            }
+            true => Err("defers its reply, so it cannot be a job"),
         };
-        self.add::<M>(
-            Kind::Deferred,
-            handler::typed(move |request, context| answer(request, context).map(Ok)),
-        )
+        self.add::<M>(RouteKind::Deferred, erase::unrecorded(answer))
     }
 
-    fn add<M: Method>(mut self, kind: Kind, handler: Handler) -> Self {
+    fn add<M: Method>(mut self, kind: RouteKind, handler: Handler) -> Self {
         self.routes.push(Route { name: M::NAME.into(), kind, handler });
         if M::IDEMPOTENT { self.idempotent(M::NAME) } else { self }
     }
@@ -128,12 +117,13 @@ impl ServerBuilder {
         F: Future<Output = Result<M::Response, M::Error>> + Send + 'static,
         L: Layer<HandlerService<M>, Service = S>,
         S: Service<(M, Context), Response = F::Output> + Clone + Send + Sync + 'static,
-        S::Error: Into<Box<dyn Error + Send + Sync>>,
+        S::Error: Into<BoxError>,
         S::Future: Send,
     {
         let service = layer.layer(HandlerService::new(handler));
-        let answer = move |request: M, context| layer::handle(service.clone(), request, context);
-        self.add::<M>(Kind::Plain, handler::typed(answer))
+        let answer =
+            move |request: M, context| route_layer::handle(service.clone(), request, context);
+        self.add::<M>(RouteKind::Plain, erase::typed(answer))
     }
 
     /// Serves a method by name, passing the bodies of request, response and error through untouched.
@@ -148,8 +138,8 @@ impl ServerBuilder {
     where
         F: Future<Output = Result<String, String>> + Send + 'static,
     {
-        let (name, handler) = (method.into(), handler::raw(handler));
-        self.routes.push(Route { name, kind: Kind::Plain, handler });
+        let (name, handler) = (method.into(), erase::raw(handler));
+        self.routes.push(Route { name, kind: RouteKind::Plain, handler });
         self
     }
 
@@ -158,7 +148,7 @@ impl ServerBuilder {
     where
         F: Future<Output = Result<String, String>> + Send + 'static,
     {
-        Self { fallback: Some(handler::raw(handler)), ..self }
+        Self { fallback: Some(erase::raw(handler)), ..self }
     }
 
     /// Says of a raw route what [`Method::IDEMPOTENT`] says of a typed one.
@@ -189,7 +179,7 @@ impl ServerBuilder {
     where
         L: Layer<Next, Service = S> + Send + Sync + 'static,
         S: Service<Request, Response = Response> + Send + 'static,
-        S::Error: Into<Box<dyn Error + Send + Sync>>,
+        S::Error: Into<BoxError>,
         S::Future: Send + 'static,
     {
         self.layers.push(Box::new(move |next| Next::new(layer.layer(next))));
@@ -216,13 +206,9 @@ impl ServerBuilder {
         M: Method<Response: schemars::JsonSchema, Error: schemars::JsonSchema>,
         M: schemars::JsonSchema,
     {
-        let schemas = crate::dispatch::describe::schemas_of::<M>();
+        let schemas = crate::execution::describe::schemas_of::<M>();
         self.schemas.get_or_insert_default().insert(M::NAME, schemas);
         self.required.push(M::NAME);
         self
     }
-}
-
-fn refuse(method: &str, problem: &str) -> Ready<Answer> {
-    ready(Answer::failure(Status::BadRequest, format!("the method {method} {problem}")))
 }

@@ -1,23 +1,21 @@
 //! Keeps a request hidden from other servers while this one works on it.
 //!
-//! Renewals run on the link that is apart, so they go on whatever a handler does with its thread.
-//! A request that ends before its first renewal never involves that thread.
+//! Renewals run on a thread of their own, so they go on whatever a handler does with its thread.
+//! A request that ends before its first renewal never involves the other thread.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sqs_rpc_core::internal::limits::MAX_INVISIBILITY;
-use sqs_rpc_core::internal::payload::Payload;
-use sqs_rpc_core::internal::{Link, Receipts};
+use sqs_rpc_core::protocol::MAX_INVISIBILITY;
+use sqs_rpc_core::runtime::{Payload, Receipts, SqsClient};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::monitor::Monitor;
-use crate::outcome::{Disposal, Outcome};
-use crate::run::{Cancellation, Run};
+use crate::delivery::{Cancellation, Disposal, Outcome, Run};
+use crate::observe::Monitor;
 use crate::settings::Settings;
 
 /// SQS refuses, rather than shortens, a renewal that passes its cap, so we stay clear of it.
@@ -32,7 +30,7 @@ pub(crate) struct Leases {
     run_through_outages: bool,
     pub(crate) receipts: Receipts,
     pub(crate) monitor: Monitor,
-    young: Mutex<Young>,
+    unrenewed: Mutex<Unrenewed>,
     due_sooner: Notify,
 }
 
@@ -41,15 +39,15 @@ type Place = (Instant, u64);
 
 /// The leases that have not been renewed yet. Each holds a slot, which bounds them.
 #[derive(Default)]
-struct Young {
-    by_place: BTreeMap<Place, Arc<Held>>,
+struct Unrenewed {
+    by_place: BTreeMap<Place, Arc<LeaseState>>,
     count: u64,
     /// When they are next looked at, if that is planned.
     next_look: Option<Instant>,
 }
 
 /// What a lease shares with the task that renews it.
-struct Held {
+struct LeaseState {
     receipt_handle: String,
     received_at: Instant,
     expires_at: Mutex<Instant>,
@@ -61,25 +59,25 @@ struct Held {
 pub(crate) struct Lease {
     leases: Arc<Leases>,
     place: Place,
-    held: Arc<Held>,
+    state: Arc<LeaseState>,
     ending: (Outcome, Disposal),
     payload: Option<Box<Payload>>,
 }
 
 impl Leases {
     pub(crate) fn new(
-        apart: &Arc<Link>,
+        renewal_sqs: &Arc<SqsClient>,
         queue: Arc<str>,
         settings: &Settings,
         monitor: Monitor,
     ) -> Self {
         Self {
-            receipts: Receipts::new(apart, &queue),
+            receipts: Receipts::new(renewal_sqs, &queue),
             queue,
             visibility_timeout: settings.visibility_timeout,
             run_through_outages: settings.run_through_outages,
             monitor,
-            young: Mutex::default(),
+            unrenewed: Mutex::default(),
             due_sooner: Notify::new(),
         }
     }
@@ -93,21 +91,21 @@ impl Leases {
     ) -> Lease {
         let expires_at = Mutex::new(received_at + self.visibility_timeout);
         let renewing = Mutex::default();
-        let held = Arc::new(Held { receipt_handle, received_at, expires_at, run, renewing });
-        let mut young = self.young.lock();
-        young.count += 1;
-        let place = (received_at + self.visibility_timeout / 2, young.count);
+        let state = Arc::new(LeaseState { receipt_handle, received_at, expires_at, run, renewing });
+        let mut unrenewed = self.unrenewed.lock();
+        unrenewed.count += 1;
+        let place = (received_at + self.visibility_timeout / 2, unrenewed.count);
         if Instant::now() >= self.last_chance(received_at + self.visibility_timeout) {
-            held.run.stop(Cancellation::Stalled);
+            state.run.stop(Cancellation::Stalled);
         } else {
-            young.by_place.insert(place, held.clone());
-            if young.next_look.is_none_or(|at| place.0 < at) {
-                young.next_look = Some(place.0);
+            unrenewed.by_place.insert(place, state.clone());
+            if unrenewed.next_look.is_none_or(|at| place.0 < at) {
+                unrenewed.next_look = Some(place.0);
                 self.due_sooner.notify_one();
             }
         }
         let ending = (Outcome::Interrupted, Disposal::Release(Duration::ZERO));
-        Lease { leases: self.clone(), place, held, ending, payload: None }
+        Lease { leases: self.clone(), place, state, ending, payload: None }
     }
 
     /// An old handle still works on SQS, so a change that arrived late would undo the lease of the
@@ -131,42 +129,42 @@ impl Leases {
     }
 
     fn start_renewing(self: &Arc<Self>) -> Option<Instant> {
-        let (mut young, now) = (self.young.lock(), Instant::now());
-        while let Some(first) = young.by_place.first_entry().filter(|it| it.key().0 <= now) {
-            let held = first.remove();
-            let task = tokio::spawn(self.clone().renew_until_lost(held.clone()));
-            *held.renewing.lock() = Some(AbortOnDropHandle::new(task));
+        let (mut unrenewed, now) = (self.unrenewed.lock(), Instant::now());
+        while let Some(first) = unrenewed.by_place.first_entry().filter(|it| it.key().0 <= now) {
+            let state = first.remove();
+            let task = tokio::spawn(self.clone().renew_until_lost(state.clone()));
+            *state.renewing.lock() = Some(AbortOnDropHandle::new(task));
         }
-        young.next_look = young.by_place.keys().next().map(|(due, _)| *due);
-        young.next_look
+        unrenewed.next_look = unrenewed.by_place.keys().next().map(|(due, _)| *due);
+        unrenewed.next_look
     }
 
-    async fn renew_until_lost(self: Arc<Self>, held: Arc<Held>) {
-        let cap = held.received_at + MAX_INVISIBILITY - CAP_MARGIN;
-        let mut expires_at = *held.expires_at.lock();
+    async fn renew_until_lost(self: Arc<Self>, state: Arc<LeaseState>) {
+        let cap = state.received_at + MAX_INVISIBILITY - CAP_MARGIN;
+        let mut expires_at = *state.expires_at.lock();
         while expires_at + CAP_MARGIN < cap {
             sleep_until(expires_at - self.visibility_timeout / 2).await;
-            if !self.is_worth_keeping(&held.run, expires_at).await {
-                return held.run.stop(Cancellation::Stalled);
+            if !self.is_worth_keeping(&state.run, expires_at).await {
+                return state.run.stop(Cancellation::Stalled);
             }
             let until_cap = Duration::from_secs(cap.duration_since(Instant::now()).as_secs());
             let term = self.visibility_timeout.min(until_cap);
-            let renewal = self.renew(&held.receipt_handle, term, expires_at);
+            let renewal = self.renew(&state.receipt_handle, term, expires_at);
             let Ok(Some(renewed_at)) = timeout_at(expires_at, renewal).await else { break };
             expires_at = renewed_at + term;
-            *held.expires_at.lock() = expires_at;
+            *state.expires_at.lock() = expires_at;
         }
         // No more can be had, but what we have still holds.
         sleep_until(expires_at).await;
-        if !(self.run_through_outages && held.run.has_started.get()) {
-            held.run.stop(Cancellation::LeaseLost);
+        if !(self.run_through_outages && state.run.has_started.get()) {
+            state.run.stop(Cancellation::LeaseLost);
         }
     }
 
     /// Not if it is stuck behind other handlers, or one deadlock would hide it for 12 hours.
     async fn is_worth_keeping(&self, run: &Run, expires_at: Instant) -> bool {
         let is_under_way = || run.has_started.get() || run.is_being_polled.get();
-        while !is_under_way() && self.monitor.pulse.is_stalled(Instant::now()) {
+        while !is_under_way() && self.monitor.stalls.is_stalled(Instant::now()) {
             if Instant::now() >= self.last_chance(expires_at) {
                 return false;
             }
@@ -204,17 +202,17 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let Leases { receipts, queue, monitor, young, .. } = &*self.leases;
-        if young.lock().by_place.remove(&self.place).is_none() {
-            self.held.renewing.lock().take();
+        let Leases { receipts, queue, monitor, unrenewed, .. } = &*self.leases;
+        if unrenewed.lock().by_place.remove(&self.place).is_none() {
+            self.state.renewing.lock().take();
         }
-        let (handle, (outcome, disposal)) = (self.held.receipt_handle.clone(), self.ending);
+        let (handle, (outcome, disposal)) = (self.state.receipt_handle.clone(), self.ending);
         monitor.record(outcome);
         match disposal {
             Disposal::Delete => receipts.delete(queue, handle, self.payload.take()),
             Disposal::Leave => {}
             Disposal::Release(delay) => {
-                self.leases.release(handle, delay, *self.held.expires_at.lock())
+                self.leases.release(handle, delay, *self.state.expires_at.lock())
             }
         }
     }

@@ -3,18 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqs_rpc_core::ReceiveOptions;
-use sqs_rpc_core::internal::limits::MAX_BATCH_ENTRIES;
-use sqs_rpc_core::internal::{Budget, Link, LogLimit, Poller, Received, is_fifo, may_be_missing};
+use sqs_rpc_core::protocol::{MAX_BATCH_ENTRIES, is_fifo};
+use sqs_rpc_core::runtime::{Budget, LogLimit, Poller, Received, SqsClient};
+use sqs_rpc_core::{ReceiveOptions, warn_limited};
 use tokio::time::Instant;
 
 use super::lease::{Lease, Leases};
-use crate::backoff::release_delay;
-use crate::delivery::Delivery;
-use crate::provision::{self, RequestQueue};
-use crate::run::Run;
+use crate::delivery::{Delivery, RELEASE_DELAYS, Run, Slot};
+use crate::queue::{RequestQueue, find_or_create};
 use crate::settings::Settings;
-use crate::slot::Slot;
 
 /// How long after a long stall requests are taken singly.
 const CAUTION: Duration = Duration::from_secs(5);
@@ -28,7 +25,7 @@ pub(crate) struct Arrival {
 }
 
 pub(crate) struct Intake<'a> {
-    link: &'a Link,
+    sqs: &'a SqsClient,
     queue: &'a RequestQueue,
     settings: &'a Settings,
     leases: &'a Arc<Leases>,
@@ -37,7 +34,7 @@ pub(crate) struct Intake<'a> {
 
 impl<'a> Intake<'a> {
     pub(crate) fn new(
-        link: &'a Arc<Link>,
+        sqs: &'a Arc<SqsClient>,
         queue: &'a RequestQueue,
         settings: &'a Settings,
         leases: &'a Arc<Leases>,
@@ -50,8 +47,8 @@ impl<'a> Intake<'a> {
         options.visibility_timeout = Some(settings.visibility_timeout);
         let (slots, health) = (settings.max_concurrency, leases.monitor.health.clone());
         let poller =
-            Poller::new(link.clone(), queue.url.clone(), options, slots, budget.clone(), health);
-        Self { link, queue, settings, leases, poller }
+            Poller::new(sqs.clone(), queue.url.clone(), options, slots, budget.clone(), health);
+        Self { sqs, queue, settings, leases, poller }
     }
 
     /// Waits for a poll to succeed, and gives what it brought. Cancel safe.
@@ -61,8 +58,8 @@ impl<'a> Intake<'a> {
         let Received { messages, mut slots, at, .. } = received;
         // Each stall costs a receive of every request that is caught in it. So after a long one we
         // take one request at a time, or a backlog behind blocking handlers would be dead-lettered.
-        let (pulse, lease) = (&self.leases.monitor.pulse, self.settings.visibility_timeout);
-        let stall = pulse.last_stall(Instant::now()).filter(|it| it.end - it.start > lease / 2);
+        let (stalls, lease) = (&self.leases.monitor.stalls, self.settings.visibility_timeout);
+        let stall = stalls.last_stall(Instant::now()).filter(|it| it.end - it.start > lease / 2);
         self.poller.go_singly(stall.map(|stall| stall.end + CAUTION));
         messages.into_iter().filter_map(move |mut message| {
             let (handle, run) =
@@ -70,13 +67,13 @@ impl<'a> Intake<'a> {
             let lease = self.leases.take(handle, leased_at, run.clone());
             // A message beyond those asked for has no slot; dropping its lease releases it.
             let slot = Slot::new(slots.split(1)?);
-            let delivery = Delivery::new(message, at, || self.link.transport().now());
+            let delivery = Delivery::new(message, at, || self.sqs.transport().now());
             Some(Arrival { delivery, lease, slot, run })
         })
     }
 
     fn leased_at(&self, &Received { at, took, .. }: &Received) -> Instant {
-        self.leases.monitor.pulse.earliest_arrival(at - took..at)
+        self.leases.monitor.stalls.earliest_arrival(at - took..at)
     }
 
     /// While polls fail, this makes a queue that has vanished again.
@@ -86,12 +83,9 @@ impl<'a> Intake<'a> {
             match (self.poller.next().await, &self.queue.creatable) {
                 (Ok(received), _) => return received,
                 // The other polls of a vanished queue fail too, and one try is enough for all.
-                (Err(error), Some(name)) if may_be_missing(&error) && !self.poller.is_polling() => {
-                    if let Err(error) =
-                        provision::find_or_create(self.link, name, self.settings).await
-                        && let Some(suppressed) = log.allow()
-                    {
-                        tracing::warn!(%error, suppressed, "could not make the queue again");
+                (Err(error), Some(name)) if error.may_be_missing() && !self.poller.is_polling() => {
+                    if let Err(error) = find_or_create(self.sqs, name, self.settings).await {
+                        warn_limited!(log, %error, "could not make the queue again");
                     }
                 }
                 (Err(_), _) => {}
@@ -101,7 +95,7 @@ impl<'a> Intake<'a> {
 
     /// Sees the open polls to their end, or to `cutoff`, and releases what they bring.
     pub(crate) async fn wind_down(mut self, cutoff: impl Future) {
-        if !self.link.transport().receive_is_cancel_safe() {
+        if !self.sqs.transport().receive_is_cancel_safe() {
             tokio::select! {
                 biased;
                 () = self.release_arrivals() => {}
@@ -119,7 +113,7 @@ impl<'a> Intake<'a> {
                 // Our own open polls could take it again and again, and use up its receives.
                 let delay = match message.receive_count {
                     count @ 2.. if self.poller.is_polling() => {
-                        release_delay(count - 1).min(self.settings.poll_wait)
+                        RELEASE_DELAYS.after(count - 1).min(self.settings.poll_wait)
                     }
                     _ => Duration::ZERO,
                 };

@@ -1,15 +1,16 @@
 //! Reads the messages in Lambda's SQS event.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, UNIX_EPOCH};
 
 use aws_lambda_events::sqs::{SqsEvent, SqsMessage};
 use sqs_rpc_core::ReceivedMessage;
-use sqs_rpc_core::internal::is_fifo;
-use sqs_rpc_core::internal::telemetry::queue_name;
+use sqs_rpc_core::protocol::{is_fifo, queue_name};
 
 /// The messages, in runs that must be served in order: a FIFO queue's groups, or else one each.
-pub(super) fn runs(event: SqsEvent, queue_url: &str) -> Result<Vec<Vec<ReceivedMessage>>, String> {
+pub(super) fn in_order(
+    event: SqsEvent,
+    queue_url: &str,
+) -> Result<Vec<Vec<ReceivedMessage>>, String> {
     let queue = queue_name(queue_url);
     let (mut runs, mut groups) = (Vec::new(), BTreeMap::new());
     for record in event.records {
@@ -30,21 +31,13 @@ pub(super) fn runs(event: SqsEvent, queue_url: &str) -> Result<Vec<Vec<ReceivedM
 }
 
 fn message(record: SqsMessage) -> ReceivedMessage {
-    let system = record.attributes;
-    let time =
-        |name| UNIX_EPOCH.checked_add(Duration::from_millis(system.get(name)?.parse().ok()?));
+    let attributes = record.message_attributes.into_iter();
+    let attributes = attributes.filter_map(|(name, value)| Some((name, value.string_value?)));
     let mut message = ReceivedMessage::default();
     message.message_id = record.message_id.unwrap_or_default();
     message.receipt_handle = record.receipt_handle.unwrap_or_default();
     message.body = record.body.unwrap_or_default().into();
-    message.attributes = (record.message_attributes.into_iter())
-        .filter_map(|(name, value)| Some((name.into(), value.string_value?.into())))
-        .collect();
-    message.attributes.sort_unstable();
-    message.group_id = system.get("MessageGroupId").cloned();
-    let count = system.get("ApproximateReceiveCount");
-    message.receive_count = count.and_then(|count| count.parse().ok()).unwrap_or(1);
-    message.sent_at = time("SentTimestamp");
-    message.first_received_at = time("ApproximateFirstReceiveTimestamp");
+    message.attributes = BTreeMap::from_iter(attributes).into_iter().collect();
+    message.read_system_attributes(|name| record.attributes.get(name));
     message
 }

@@ -2,7 +2,6 @@
 
 mod event;
 
-use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll};
@@ -11,22 +10,19 @@ use std::time::{Duration, SystemTime};
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use lambda_runtime::LambdaEvent;
 use sqs_rpc_core::ReceivedMessage;
-use sqs_rpc_core::internal::limits::MAX_INVISIBILITY;
-use sqs_rpc_core::internal::payload::Payload;
-use sqs_rpc_core::internal::{BoxError, Receipts};
+use sqs_rpc_core::protocol::MAX_INVISIBILITY;
+use sqs_rpc_core::runtime::{BoxError, Payload, Receipts};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use tower_service::Service;
 use tracing::Instrument;
 
-use crate::delivery::Delivery;
-use crate::monitor::Monitor;
-use crate::outcome::{Disposal, Outcome};
+use self::event::in_order;
+use crate::delivery::{Delivery, Disposal, Outcome, Run, Slot};
+use crate::observe::Monitor;
 use crate::pipeline::Pipeline;
-use crate::run::Run;
-use crate::settings::Settings;
-use crate::slot::Slot;
+use crate::server::Server;
 
 /// Work stops this long before the function's time is up, or a tenth of that time if it is less, so
 /// that what has succeeded is still reported.
@@ -39,8 +35,9 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 ///
 /// An invocation ends when SQS has accepted every reply. On a FIFO queue a group's requests run in
 /// order, and those behind one that failed do not run.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 #[must_use = "a function does nothing until the runtime is given it"]
+#[debug("Lambda {{ queue: {:?}, .. }}", self.function.queue)]
 pub struct Lambda {
     function: Arc<Function>,
     reports_items: bool,
@@ -48,14 +45,14 @@ pub struct Lambda {
 
 struct Function {
     queue: Arc<str>,
-    pipeline: Pipeline,
+    pipeline: Arc<Pipeline>,
     slots: Arc<Semaphore>,
     receipts: Receipts,
     monitor: Monitor,
 }
 
 /// What is to become of one message.
-struct Item {
+struct Served {
     id: String,
     receipt_handle: String,
     disposal: Disposal,
@@ -63,14 +60,11 @@ struct Item {
 }
 
 impl Lambda {
-    pub(crate) fn new(queue: Arc<str>, settings: &Settings, pipeline: Pipeline) -> Self {
-        let function = Function {
-            slots: Arc::new(Semaphore::new(settings.max_concurrency)),
-            receipts: Receipts::new(&pipeline.link, &queue),
-            monitor: Monitor::new(pipeline.link.clone(), None),
-            queue,
-            pipeline,
-        };
+    pub(crate) fn new(server: Server) -> Self {
+        let (monitor, Server { queue, settings, pipeline, .. }) = (server.monitor(), server);
+        let slots = Arc::new(Semaphore::new(settings.max_concurrency));
+        let receipts = Receipts::new(&pipeline.execution.sqs, &queue.url);
+        let function = Function { queue: queue.url, pipeline, slots, receipts, monitor };
         Self { function: Arc::new(function), reports_items: false }
     }
 
@@ -89,13 +83,13 @@ impl Lambda {
         let (now, left) = (Instant::now(), left.unwrap_or_default().min(MAX_INVISIBILITY));
         let (end, margin) = (now + left, MARGIN.min(left / 10));
         let serve = |run| self.function.clone().serve(run, now, end - margin).in_current_span();
-        let runs: JoinSet<_> = event::runs(event.payload, queue)?.into_iter().map(serve).collect();
-        let items: Vec<Item> = runs.join_all().await.into_iter().flatten().collect();
+        let runs: JoinSet<_> = in_order(event.payload, queue)?.into_iter().map(serve).collect();
+        let items: Vec<Served> = runs.join_all().await.into_iter().flatten().collect();
 
         let failed = items.iter().filter(|item| item.disposal != Disposal::Delete).count();
         let (count, must_fail) = (items.len(), failed > 0 && !self.reports_items);
         let mut response = SqsBatchResponse::default();
-        for Item { id, receipt_handle, disposal, payload } in items {
+        for Served { id, receipt_handle, disposal, payload } in items {
             match disposal {
                 // A payload goes only once we have seen SQS confirm the delete.
                 Disposal::Delete if must_fail || payload.is_some() => {
@@ -113,7 +107,7 @@ impl Lambda {
         // Lambda freezes the process once it has our answer.
         let flush_by = (Instant::now() + FLUSH_TIMEOUT).min(end - margin / 4);
         let _ = timeout_at(flush_by, receipts.flush()).await;
-        if let Some(store) = self.function.pipeline.store() {
+        if let Some(store) = self.function.pipeline.execution.store() {
             let _ = timeout_at(flush_by, store.flush()).await;
         }
         match must_fail {
@@ -130,8 +124,8 @@ impl Function {
         run: Vec<ReceivedMessage>,
         arrived: Instant,
         cutoff: Instant,
-    ) -> Vec<Item> {
-        let now = self.pipeline.link.transport().now();
+    ) -> Vec<Served> {
+        let now = self.pipeline.execution.sqs.transport().now();
         let (mut items, mut disposal) = (Vec::new(), Disposal::Delete);
         for mut message in run {
             let (id, receipt_handle) = (message.message_id.clone(), message.receipt_handle.clone());
@@ -139,42 +133,35 @@ impl Function {
             if disposal == Disposal::Delete {
                 // Lambda can keep a message for minutes after its first receive.
                 message.first_received_at = message.first_received_at.max(now);
-                let (delivery, run) =
-                    (Delivery::new(message, arrived, || now), Arc::<Run>::default());
-                (outcome, disposal) =
-                    self.pass(&delivery, &run, cutoff).await.unwrap_or_else(|| {
-                        tracing::warn!(
-                            message_id = id,
-                            "a request was cut off, as the function's time is up"
-                        );
-                        // A thread runs on, so nobody should start on its request any sooner.
-                        let release = Disposal::Release(Duration::ZERO);
-                        (
-                            Outcome::Interrupted,
-                            if run.has_thread.get() { Disposal::Leave } else { release },
-                        )
-                    });
-                payload = self.pipeline.spent_payload(&delivery, &run, outcome);
+                let (delivery, run) = (Delivery::new(message, arrived, || now), Arc::default());
+                (outcome, disposal) = self.serve_one(&delivery, &run, cutoff).await;
+                payload = self.pipeline.execution.spent_payload(&delivery, &run, outcome);
             }
             self.monitor.record(outcome);
-            items.push(Item { id, receipt_handle, disposal, payload });
+            items.push(Served { id, receipt_handle, disposal, payload });
         }
         items
     }
 
     /// Lambda requires a visibility timeout of at least the function's own, so nothing is renewed.
-    async fn pass(
+    async fn serve_one(
         &self,
         delivery: &Delivery,
         run: &Arc<Run>,
         cutoff: Instant,
-    ) -> Option<(Outcome, Disposal)> {
-        let passing = async {
+    ) -> (Outcome, Disposal) {
+        let serving = async {
             let mut slot = Slot::new(self.slots.clone().acquire_owned().await.ok()?);
             (Instant::now() < cutoff).then_some(())?;
-            Some(self.pipeline.pass(delivery, run, &mut slot).await)
+            Some(self.pipeline.serve(delivery, run, &mut slot).await)
         };
-        timeout_at(cutoff, passing).await.ok()?
+        timeout_at(cutoff, serving).await.ok().flatten().unwrap_or_else(|| {
+            let message_id = &delivery.message.message_id;
+            tracing::warn!(message_id, "a request was cut off, as the function's time is up");
+            // A thread runs on, so nobody should start on its request any sooner.
+            let release = Disposal::Release(Duration::ZERO);
+            (Outcome::Interrupted, if run.has_thread.get() { Disposal::Leave } else { release })
+        })
     }
 }
 
@@ -189,11 +176,5 @@ impl Service<LambdaEvent<SqsEvent>> for Lambda {
 
     fn call(&mut self, event: LambdaEvent<SqsEvent>) -> Self::Future {
         Box::pin(self.clone().invoke(event))
-    }
-}
-
-impl fmt::Debug for Lambda {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Lambda").field("queue", &self.function.queue).finish_non_exhaustive()
     }
 }

@@ -5,66 +5,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqs_rpc_core::internal::envelope::{Reply, Status};
-use sqs_rpc_core::internal::is_transient;
-use sqs_rpc_core::store::StoreError;
-use sqs_rpc_core::{TransportError, TransportErrorKind};
+use sqs_rpc_core::TransportErrorKind;
+use sqs_rpc_core::protocol::{Reply, Status};
 
-use crate::answer::Answer;
-use crate::backoff::release_delay;
-use crate::outcome::{Disposal, Outcome};
-use crate::run::{Cancellation, Run};
+use crate::delivery::{Cancellation, Disposal, Event, Outcome, RELEASE_DELAYS, Target};
 
 /// SQS hides a delivery for 12 hours at most, the time that it was held included.
 const LONGEST_POSTPONEMENT: Duration = Duration::from_secs(6 * 60 * 60);
 /// How many servers a job tries for its method, so that a rolling deploy does not fail it.
 const MAX_DRAWS: u32 = 10;
-
-/// What has happened to a request.
-#[derive(Debug)]
-pub(crate) enum Event {
-    AddressRefused,
-    /// Its deadline passed before it could run.
-    Expired,
-    /// It is a job that has waited for longer than its starter allows.
-    JobLost,
-    /// It was still waiting to run when shutdown began.
-    NotStarted,
-    /// There is no room for it for at least this long, and no caller would try again.
-    Postponed(Duration),
-    /// Its payload or its job's record cannot be had, for this reason. It may be a late copy of a
-    /// request that has ended, and then a failure could overtake the real reply.
-    Incomplete(String),
-    /// It is a copy of a request that ended so.
-    CopyOf(Outcome),
-    Cancelled(Cancellation),
-    /// With how many of its runs here, this one included, have ended in a retryable error.
-    Ran {
-        answer: Answer,
-        failures: u32,
-    },
-    Replied(Result<(), TransportError>),
-    Recorded(Result<(), StoreError>),
-    Copied(Target, Result<(), TransportError>),
-}
-
-impl Event {
-    /// What has happened to `run`, if it was stopped.
-    pub(crate) fn after(run: &Run) -> Option<Self> {
-        Some(match (run.reason()?, run.overruling()) {
-            (Cancellation::Overruled, Some(answer)) => Self::Ran { answer, failures: 0 },
-            (reason, _) => Self::Cancelled(reason),
-        })
-    }
-}
-
-/// Where a copy of a request goes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Target {
-    DeadLetters,
-    /// There it starts with no receives spent.
-    OwnQueue,
-}
 
 /// The request as it stands.
 #[derive(Clone, Copy)]
@@ -73,6 +22,8 @@ pub(super) struct Situation<'a> {
     /// None with no deadline, and zero past it.
     pub(super) time_left: Option<Duration>,
     pub(super) receive_count: u32,
+    /// How many of its runs here have ended in a retryable error.
+    pub(super) failures: u32,
     /// Whether it is a job that we have claimed.
     pub(super) is_job: bool,
 }
@@ -103,23 +54,22 @@ pub(super) fn decide<'a>(
     situation: Situation<'a>,
     rules: &'a Rules,
 ) -> Decision<'a> {
-    let Situation { reply_address, time_left, receive_count, is_job } = situation;
+    let Situation { reply_address, time_left, receive_count, failures, is_job } = situation;
     let is_expired = time_left == Some(Duration::ZERO);
     let delete = |outcome| Decision::End(outcome, Disposal::Delete);
     let release = |outcome, delay| Decision::End(outcome, Disposal::Release(delay));
     let towards_dead_letters = |outcome| match time_left.filter(|_| rules.is_fifo) {
         // Its group is waiting, and is not kept so beyond the deadline.
         Some(Duration::ZERO) => delete(Outcome::Expired),
-        Some(left) => release(outcome, release_delay(receive_count).min(whole_seconds_in(left))),
-        None => release(outcome, release_delay(receive_count)),
+        Some(left) => {
+            release(outcome, RELEASE_DELAYS.after(receive_count).min(whole_seconds_in(left)))
+        }
+        None => release(outcome, RELEASE_DELAYS.after(receive_count)),
     };
     // If another run would come too late, or not at all, the error is better than a timeout.
-    let can_retry = |failures| {
-        failures < rules.max_attempts
-            && receive_count < rules.max_receives
-            && time_left.is_none_or(|left| release_delay(failures) < left)
-    };
-
+    let can_retry = failures < rules.max_attempts
+        && receive_count < rules.max_receives
+        && time_left.is_none_or(|left| RELEASE_DELAYS.after(failures) < left);
     match event {
         Event::AddressRefused | Event::Incomplete(_) => towards_dead_letters(Outcome::Unanswerable),
         Event::Expired | Event::Cancelled(Cancellation::Deadline) => delete(Outcome::Expired),
@@ -147,22 +97,19 @@ pub(super) fn decide<'a>(
         ) => towards_dead_letters(kept),
         Event::CopyOf(_) => delete(Outcome::Duplicate),
 
-        &Event::Ran { ref answer, failures } => match reply_address {
+        Event::Ran(answer) => match reply_address {
             _ if answer.is_deferred => delete(Outcome::Deferred),
+            _ if answer.retryable && can_retry => {
+                release(Outcome::Retrying, RELEASE_DELAYS.after(failures))
+            }
             None if is_job => match answer.reply.status {
-                _ if answer.retryable && can_retry(failures) => {
-                    release(Outcome::Retrying, release_delay(failures))
-                }
                 Status::UnknownMethod if receive_count < rules.max_receives.min(MAX_DRAWS) => {
-                    release(Outcome::Retrying, release_delay(1))
+                    release(Outcome::Retrying, RELEASE_DELAYS.after(1))
                 }
                 _ => Decision::Record(answer.reply.clone()),
             },
             None if answer.reply.status == Status::Ok => delete(Outcome::Completed),
             _ if is_expired => delete(Outcome::Expired),
-            _ if answer.retryable && can_retry(failures) => {
-                release(Outcome::Retrying, release_delay(failures))
-            }
             Some(address) => Decision::Reply(address, answer.reply.clone()),
             None => match &rules.dead_letters {
                 // In a rolling deploy, the next server may have the method.
@@ -181,7 +128,9 @@ pub(super) fn decide<'a>(
         Event::Replied(Err(error)) if error.kind() == TransportErrorKind::QueueMissing => {
             delete(Outcome::ReplyQueueGone)
         }
-        Event::Replied(Err(error)) if is_transient(error) && is_expired => delete(Outcome::Expired),
+        Event::Replied(Err(error)) if error.is_transient() && is_expired => {
+            delete(Outcome::Expired)
+        }
         Event::Replied(Err(_)) => towards_dead_letters(Outcome::Undeliverable),
     }
 }

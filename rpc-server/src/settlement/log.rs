@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use parking_lot::Mutex;
-use sqs_rpc_core::internal::LogLimit;
-use sqs_rpc_core::internal::envelope::{Attribute, Status};
+use sqs_rpc_core::protocol::{Attribute, Status};
+use sqs_rpc_core::runtime::LogLimit;
 
-use super::decide::{Decision, Event, Target};
-use crate::answer::Answer;
-use crate::delivery::Delivery;
-use crate::outcome::Outcome;
-use crate::run::Cancellation;
+use super::decide::Decision;
+use crate::delivery::{Answer, Cancellation, Delivery, Event, Outcome, Target};
 
 /// A sender chooses much of what is logged, at any length.
 const MAX_FIELD_BYTES: usize = 500;
@@ -42,7 +39,7 @@ impl Log {
                 warn("a request was put back, for want of what it has in the store", cause)
             }
             (Event::Recorded(Err(error)), _) => warn("a job's result could not be stored", error),
-            (Event::Ran { answer, .. }, _) => self.report_run(delivery, answer, decision),
+            (Event::Ran(answer), _) => self.report_run(delivery, answer, decision),
             (Event::Replied(_), Decision::End(Outcome::ReplyQueueGone, _)) => {
                 warn("the reply queue does not exist at this endpoint", &address)
             }

@@ -1,39 +1,33 @@
-//! Writes a reply, and puts a failure in the place of one that SQS cannot take. Or copies a request.
+//! Writes and sends a reply, through the store if need be. Or copies a request.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqs_rpc_core::internal::envelope::{self, Attribute, Reply, Status};
-use sqs_rpc_core::internal::limits::{
-    MAX_INVISIBILITY, MAX_MESSAGE_BYTES, check_text, message_size,
+use sqs_rpc_core::protocol::{
+    Attribute, MAX_INVISIBILITY, MAX_MESSAGE_BYTES, PACK, Reply, Status, address_to, check_text,
+    copy_options, is_fifo, message_size, with_timeout,
 };
-use sqs_rpc_core::internal::pack::PACK;
-use sqs_rpc_core::internal::payload::{Payload, PayloadError};
-use sqs_rpc_core::internal::{
-    Budget, Link, StoreLink, is_fifo, is_transient, may_be_too_large, options,
+use sqs_rpc_core::runtime::{
+    Budget, Payload, PayloadError, SqsClient, StoreClient, may_be_too_large,
 };
 use sqs_rpc_core::store::StoreError;
-use sqs_rpc_core::{OutgoingMessage, TransportError, TransportErrorKind};
+use sqs_rpc_core::{OutgoingMessage, TransportError};
 use tokio::time::Instant;
 
-use super::decide::Target;
-use super::log::Log;
-use super::outbox::{Outbox, Terms};
-use crate::answer::Answer;
-use crate::delivery::Delivery;
+use super::outbox::{Outbox, SendOptions};
+use crate::delivery::{Delivery, Target};
 use crate::settings::Settings;
 
 /// How long a reply is retried when its request has no deadline.
 const REPLY_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Replies {
-    link: Arc<Link>,
-    store: Option<Arc<StoreLink>>,
+    sqs: Arc<SqsClient>,
+    store: Option<Arc<StoreClient>>,
     outbox: Outbox,
     /// Shared with intake, which waits for it.
     pub(crate) budget: Arc<Budget>,
     patience: Duration,
-    log: Arc<Log>,
 }
 
 /// What the last reply of a stream carries.
@@ -51,43 +45,19 @@ pub(crate) enum Unsent {
 }
 
 impl Replies {
-    pub(super) fn new(
-        link: Arc<Link>,
-        store: Option<Arc<StoreLink>>,
+    pub(crate) fn new(
+        sqs: Arc<SqsClient>,
+        store: Option<Arc<StoreClient>>,
         settings: &Settings,
-        log: Arc<Log>,
     ) -> Self {
         let patience = if settings.run_through_outages { MAX_INVISIBILITY } else { REPLY_PATIENCE };
         let budget = Budget::new(settings.max_held_bytes);
-        Self { outbox: Outbox::new(link.clone()), budget, link, store, patience, log }
+        Self { outbox: Outbox::new(sqs.clone()), budget, sqs, store, patience }
     }
 
     /// When a message for the caller of `delivery` is no longer worth another try.
     pub(crate) fn give_up_at(&self, delivery: &Delivery) -> Instant {
         delivery.deadline().unwrap_or_else(|| Instant::now() + self.patience)
-    }
-
-    /// Sends `reply`, or a failure in its place if waiting would not help.
-    pub(crate) async fn send_or_explain(
-        &self,
-        delivery: &Delivery,
-        address: &Arc<str>,
-        mut reply: Reply,
-        stream: Option<&StreamEnd>,
-    ) -> Result<(), TransportError> {
-        loop {
-            reply = match self.send(delivery, address, reply, stream).await {
-                Ok(()) => return Ok(()),
-                Err(Unsent::Sqs(error)) => return Err(error),
-                Err(Unsent::Store(error)) if error.is_transient() => {
-                    let message = format!("the store failed: {error}");
-                    return Err(TransportError::new(TransportErrorKind::Unavailable, message));
-                }
-                Err(Unsent::Store(error)) => Answer::store_refused(&error).reply,
-                Err(Unsent::Unfit(failure)) => failure,
-            };
-            self.log.warn(delivery, "the handler's result cannot be sent", reply.explanation());
-        }
     }
 
     /// Only a response or a method's error is ever unfit, or goes through the store.
@@ -101,17 +71,14 @@ impl Replies {
         let give_up_at = self.give_up_at(delivery);
         let (new_until, may_pack) = (delivery.reply_queue_new_until, delivery.accepts(PACK));
         let send = |queue, message| {
-            self.outbox.send(queue, message, Terms { give_up_at, new_until, may_pack })
+            self.outbox.send(queue, message, SendOptions { give_up_at, new_until, may_pack })
         };
         let _held = self.budget.take(1, reply.body.len());
-        let is_result = matches!(reply.status, Status::Ok | Status::Error);
+        let is_result = reply.status.is_result();
         // Only a raw handler's result can fail this.
-        if let Err(problem) = check_text(&reply.body) {
-            return Err(Unsent::Unfit(Reply::failure(
-                Status::Internal,
-                format!("the result {problem}"),
-            )));
-        }
+        let unfit = |status, explanation| Unsent::Unfit(Reply::failure(status, explanation));
+        check_text(&reply.body)
+            .map_err(|it| unfit(Status::Internal, format!("the result {it}")))?;
         let store = self.store.as_ref().filter(|_| delivery.accepts("pointer"));
         let spare = store.map(|store| (store, reply.clone()));
         let (queue, message) = self.write(delivery, address, reply, stream);
@@ -139,7 +106,7 @@ impl Replies {
         };
         let explanation =
             format!("the reply is {size} bytes with its attributes, over {limit}; {advice}");
-        Err(Unsent::Unfit(Reply::failure(Status::TooLarge, explanation)))
+        Err(unfit(Status::TooLarge, explanation))
     }
 
     /// Sends a message that does not end the call.
@@ -151,9 +118,9 @@ impl Replies {
         give_up_at: Instant,
     ) -> impl Future<Output = Result<(), TransportError>> + use<> {
         // With no id of the call's, which would make a FIFO queue drop it as a duplicate.
-        let queue = envelope::address_to(&mut message, address, "", self.link.entropy());
+        let queue = address_to(&mut message, address, "", || self.sqs.entropy().id());
         let new_until = delivery.reply_queue_new_until;
-        self.outbox.send(queue, message, Terms { give_up_at, new_until, may_pack: false })
+        self.outbox.send(queue, message, SendOptions { give_up_at, new_until, may_pack: false })
     }
 
     /// Sends the request as it came to `queue`.
@@ -168,17 +135,17 @@ impl Replies {
         copy.attributes.clone_from(&original.attributes);
         // A stream's reader follows the run with the most receives.
         let is_followed = matches!(target, Target::OwnQueue) && delivery.accepts("stream");
-        options::copy(original, &mut copy, is_followed);
+        copy_options(original, &mut copy, is_followed);
         copy.group_id.clone_from(&original.group_id);
         // Not the correlation id, which stays the same if it is redriven and fails again.
         copy.deduplication_id = is_fifo(queue).then(|| original.message_id.clone());
         if let (Target::OwnQueue, Some(left)) = (target, delivery.time_left()) {
-            copy.attributes.retain(|(name, _)| name != Attribute::TimeoutMs.name());
-            copy = envelope::with_timeout(&copy, left);
+            copy = with_timeout(&copy, left);
         }
         let now = Instant::now();
-        let terms = Terms { give_up_at: now + REPLY_PATIENCE, new_until: now, may_pack: false };
-        self.outbox.send(queue.clone(), copy, terms)
+        let options =
+            SendOptions { give_up_at: now + REPLY_PATIENCE, new_until: now, may_pack: false };
+        self.outbox.send(queue.clone(), copy, options)
     }
 
     /// The message that carries `reply`, and the queue that it is for.
@@ -194,8 +161,7 @@ impl Replies {
             Attribute::Run.set(&mut message, run.clone());
             Attribute::Sequence.set(&mut message, count.to_string());
         }
-        let entropy = self.link.entropy();
-        (envelope::address_to(&mut message, address, delivery.id(), entropy), message)
+        (address_to(&mut message, address, delivery.id(), || self.sqs.entropy().id()), message)
     }
 }
 
@@ -206,7 +172,7 @@ async fn with_payload(
 ) -> Result<(), Unsent> {
     payload.keep();
     let sent = send.await;
-    if sent.as_ref().is_err_and(|error| !is_transient(error)) {
+    if sent.as_ref().is_err_and(|error| !error.is_transient()) {
         payload.delete();
     }
     sent.map_err(Unsent::Sqs)

@@ -4,8 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use aws_config::BehaviorVersion;
-use sqs_rpc_core::internal::Link;
-use sqs_rpc_core::internal::limits::NEW_QUEUE_DELAY;
+use sqs_rpc_core::protocol::NEW_QUEUE_DELAY;
+use sqs_rpc_core::runtime::SqsClient;
 use sqs_rpc_core::{SetupError, SqsTransport};
 use sqs_rpc_tests::Prefixed;
 use tokio::runtime::{Builder, Runtime};
@@ -22,10 +22,10 @@ pub(crate) fn run(scenario: impl AsyncFnOnce(World)) {
     drop(first);
 
     let left = runtime().block_on(async {
-        let link = Link::new(Box::new(transport().await), None);
+        let client = SqsClient::new(Box::new(transport().await), None);
         let mut left = Vec::new();
         for name in sqs.created() {
-            match delete(&link, &name).await {
+            match delete(&client, &name).await {
                 Ok(()) | Err(SetupError::QueueMissing(_)) => {}
                 Err(error) => left.push(error.to_string()),
             }
@@ -48,7 +48,7 @@ async fn transport() -> SqsTransport {
     SqsTransport::new(aws_sdk_sqs::Client::new(&config))
 }
 
-async fn delete(link: &Link, name: &str) -> Result<(), SetupError> {
-    let url = link.resolve(name, NEW_QUEUE_DELAY).await?;
-    link.set_up("delete", name, || link.transport().delete_queue(&url)).await
+async fn delete(sqs: &SqsClient, name: &str) -> Result<(), SetupError> {
+    let url = sqs.resolve(name, NEW_QUEUE_DELAY).await?;
+    sqs.set_up("delete", name, || sqs.transport().delete_queue(&url)).await
 }

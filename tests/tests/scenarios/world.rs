@@ -221,7 +221,8 @@ impl World {
     /// Sends a message as a peer in another language would.
     pub(crate) async fn post(&self, queue: &str, body: &str, attributes: &[(&str, &str)]) {
         let mut message = OutgoingMessage::new(body);
-        message.attributes.extend(attributes.iter().map(|&(n, v)| (n.to_owned().into(), v.into())));
+        message.attributes =
+            attributes.iter().map(|&(name, value)| (name.to_owned(), value)).collect();
         self.transport.send(queue, &[message]).await.unwrap().remove(0).unwrap();
     }
 }

@@ -184,7 +184,7 @@ impl LiveQueue {
         Ok(output)
     }
 
-    /// Moves every message to fresh memory, with the lock held for a stint at a time. This blocks.
+    /// Moves every message to fresh memory, with the lock held for a short while at a time. This blocks.
     pub(super) fn repack(&self) {
         let mut next = Some(0);
         while let Some(from) = next {

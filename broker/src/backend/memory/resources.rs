@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::holes::Holes;
 use super::journal::{Entry, Journal};
-use super::queue::Stint;
+use super::queue::WorkLimit;
 use crate::clock::Clock;
 use crate::error::{Code, Result};
 use crate::limits::Budget;
@@ -49,8 +49,8 @@ impl Resources {
     }
 
     /// For a job that moves messages, and so writes them again.
-    pub(super) fn stint(&self) -> Stint {
-        Stint::new().within(self.journal.as_deref().map_or(usize::MAX, Journal::lead))
+    pub(super) fn work_limit(&self) -> WorkLimit {
+        WorkLimit::new().within(self.journal.as_deref().map_or(usize::MAX, Journal::lead))
     }
 
     /// Waits until the disk has all events. Requests report a failure.
@@ -60,7 +60,7 @@ impl Resources {
         }
     }
 
-    /// Follows each stint of a bulk job, so that other requests find no more than one before them.
+    /// Follows each piece of a bulk job, so that other requests find no more than one before them.
     pub(super) async fn give_way(&self) {
         self.written().await;
         tokio::task::yield_now().await;

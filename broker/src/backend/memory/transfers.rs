@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::catalog::Catalog;
 use super::journal::Entry;
 use super::live_queue::LiveQueue;
-use super::queue::{Queue, ReceiveConditions, Stint};
+use super::queue::{Queue, ReceiveConditions, WorkLimit};
 use super::resources::Resources;
 use crate::error::Result;
 use crate::model::forwards::Route;
@@ -40,29 +40,29 @@ impl Transfers {
         live: &Arc<LiveQueue>,
         request: &ReceiveRequest,
     ) -> Result<Taken> {
-        let mut taken = self.try_receive(live, request, Stint::short()).await?;
+        let mut taken = self.try_receive(live, request, WorkLimit::short()).await?;
         loop {
             if let Some(taken) = taken {
                 return Ok(taken);
             }
             let _one_at_a_time = live.long_run.lock().await;
             self.resources.give_way().await;
-            taken = self.try_receive(live, request, self.resources.stint()).await?;
+            taken = self.try_receive(live, request, self.resources.work_limit()).await?;
         }
     }
 
-    /// `None` if the stint went on dead letters alone.
+    /// `None` if the limit was spent on dead letters alone.
     async fn try_receive(
         &self,
         live: &Arc<LiveQueue>,
         request: &ReceiveRequest,
-        stint: Stint,
+        work: WorkLimit,
     ) -> Result<Option<Taken>> {
         let receive = |queue: &mut Queue, now| {
             let redrive = queue.settings().redrive.as_ref();
             let target = redrive.and_then(|policy| self.dead_letter_route(&policy.target));
             let conditions = ReceiveConditions {
-                dead_letter: target.is_some().then_some(stint),
+                dead_letter: target.is_some().then_some(work),
                 remember_attempt: request.attempt_id.is_some() && self.resources.has_room_for(1),
             };
             let taken = queue.receive(request, conditions, now);
@@ -126,22 +126,22 @@ impl Transfers {
         source.with(operation)
     }
 
-    /// Moves a stint of what the queue's running task is due to move, and says whether more may be due.
+    /// Moves some of what the queue's running task is due to move, and says whether more may be due.
     pub(super) fn run_move_task(&self, source: &Arc<LiveQueue>) -> bool {
-        let (_in_order, mut stint) = (self.in_order.lock(), self.resources.stint());
-        while !stint.is_over() {
+        let (_in_order, mut work) = (self.in_order.lock(), self.resources.work_limit());
+        while !work.is_spent() {
             let due = source.with(|queue, now| {
                 if queue.is_behind() {
                     return None;
                 }
                 let find = |name: &QueueName| self.catalog.find(name.as_str());
-                let due = queue.take_due_move(now, &mut stint, find)?;
+                let due = queue.take_due_move(now, &mut work, find)?;
                 Some((due, source.take_entries(queue)))
             });
             let Ok(Some(((content, destination), departure))) = due else { break };
             self.arrive(&destination, departure, |queue, now| queue.accept_moved(content, now));
         }
-        stint.is_over()
+        work.is_spent()
     }
 
     /// Ends a transfer. Its departure and arrival are stored as one, so that a crash leaves each

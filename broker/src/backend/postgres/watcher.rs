@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use sqs_rpc_core::internal::LogLimit;
+use sqs_rpc_core::runtime::LogLimit;
 use tokio::time::{sleep, timeout};
 
 use super::connector::Connection;

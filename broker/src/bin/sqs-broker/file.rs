@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use clap::CommandFactory;
 use toml::Table;
 
 use crate::elasticmq;
@@ -11,42 +10,30 @@ use crate::options::Options;
 
 const NOT_UTF_8: &str = "this is not UTF-8 text; save the file as UTF-8";
 
-/// A `.conf` file is ElasticMQ's, unless it holds our TOML.
+/// A `.conf` file is ElasticMQ's, and any other is our TOML.
 pub(crate) fn read(path: &Path, flags: &Options) -> Result<Table> {
     let bytes = std::fs::read(path)?;
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed && !text.contains('\0'), NOT_UTF_8);
     let toml = parse_toml(&text);
-    let has_their_keys =
-        |table: &Table| table.iter().any(|(key, it)| elasticmq::is_its_key(key, it));
-    if toml.as_ref().is_ok_and(|table| !has_their_keys(table)) {
-        return toml;
-    }
-    let has_their_include = text.contains("include classpath");
     if path.extension().is_none_or(|extension| extension != "conf") {
         ensure!(
-            toml.is_ok() || !has_their_include,
+            toml.is_ok() || !text.contains("include classpath"),
             "this looks like ElasticMQ's format, which is read from a file whose name ends in .conf"
         );
         return toml;
     }
-    ensure!(encoding == encoding_rs::UTF_8, NOT_UTF_8);
-    let has_storage = flags.data_dir.is_some() || flags.database_url.is_some();
-    match (elasticmq::translate(path, &text, has_storage, is_our_key), toml) {
-        (Ok(Some(table)), _) | (Ok(None), Ok(table)) => Ok(table),
-        (Err(error), _) if has_their_include || !text.lines().any(starts_as_ours) => Err(error),
-        (_, Err(error)) | (Err(error), _) => Err(error),
+    if let Ok(table) = toml
+        && !table.iter().any(|(key, it)| elasticmq::is_its_key(key, it))
+    {
+        ensure!(
+            table.is_empty(),
+            "this has none of ElasticMQ's keys; if it is TOML, end its name in .toml"
+        );
+        return Ok(table);
     }
-}
-
-fn is_our_key(key: &str) -> bool {
-    let key = key.replace('_', "-");
-    key == "faults" || Options::command().get_arguments().any(|flag| flag.get_long() == Some(&key))
-}
-
-/// In a file that neither parser takes, this tells whose error is of use.
-fn starts_as_ours(line: &str) -> bool {
-    line.starts_with('[') || line.split_once('=').is_some_and(|(key, _)| is_our_key(key.trim_end()))
+    ensure!(encoding == encoding_rs::UTF_8, NOT_UTF_8);
+    elasticmq::translate(path, &text, flags.data_dir.is_some() || flags.database_url.is_some())
 }
 
 fn parse_toml(text: &str) -> Result<Table> {

@@ -2,7 +2,11 @@
 
 use TransportErrorKind::{MissingOrDenied, QueueMissing, Refused, Unavailable};
 
+use sqs_rpc_core::TransportError;
+use sqs_rpc_core::store::StoreError;
+
 use super::*;
+use crate::delivery::Answer;
 
 fn rules() -> Rules {
     Rules {
@@ -19,13 +23,14 @@ fn secs(seconds: u64) -> Duration {
 }
 
 fn ran(status: Status) -> Event {
-    Event::Ran { answer: Answer::failure(status, ""), failures: 0 }
+    Event::Ran(Answer::failure(status, ""))
 }
 
-fn failed(failures: u32) -> Event {
+/// A retryable error, after which the request has failed so often.
+fn failed(failures: u32, kind: fn(Event) -> Case) -> Case {
     let mut answer = Answer::failure(Status::Error, "");
     answer.retryable = true;
-    Event::Ran { answer, failures }
+    Case { failures, ..kind(Event::Ran(answer)) }
 }
 
 fn not_sent(kind: TransportErrorKind) -> Event {
@@ -39,6 +44,7 @@ struct Case {
     is_job: bool,
     time_left: Option<Duration>,
     receive_count: u32,
+    failures: u32,
     rules: Rules,
 }
 
@@ -49,6 +55,7 @@ fn call(event: Event) -> Case {
         is_job: false,
         time_left: Some(secs(30)),
         receive_count: 1,
+        failures: 0,
         rules: rules(),
     }
 }
@@ -78,6 +85,7 @@ impl Case {
             reply_address,
             time_left: self.time_left,
             receive_count: self.receive_count,
+            failures: self.failures,
             is_job: self.is_job,
         };
         let decide = |event: &Event| decide(event, situation, &self.rules);
@@ -110,7 +118,7 @@ fn cases(row: &str) -> Vec<Case> {
             vec![one_way(ran(Status::Ok)), expired(one_way(ran(Status::Ok)))]
         }
         () if is("A `retryable` error") => {
-            vec![call(failed(1)), one_way(failed(2)), copying(failed(2))]
+            vec![failed(1, call), failed(2, one_way), failed(2, copying)]
         }
         () if is("The deadline passed") => {
             [Event::Expired, Event::Cancelled(Deadline), ran(Status::Ok), not_sent(Unavailable)]
@@ -132,14 +140,14 @@ fn cases(row: &str) -> Vec<Case> {
         () if is("A one-way handler failed") => {
             vec![
                 one_way(ran(Status::Error)),
-                one_way(failed(3)),
+                failed(3, one_way),
                 call(Event::AddressRefused),
                 copying(ran(Status::UnknownMethod)),
                 copying(Event::Copied(Target::DeadLetters, Err(TransportError::new(Refused, "")))),
             ]
         }
         () if is("With `dead_letter_failures`") => {
-            [ran(Status::Error), ran(Status::Internal), failed(3)].map(copying).into()
+            vec![copying(ran(Status::Error)), copying(ran(Status::Internal)), failed(3, copying)]
         }
         () if is("The lease was lost") => [LeaseLost, Stalled, GraceOver]
             .map(Event::Cancelled)
@@ -154,7 +162,7 @@ fn cases(row: &str) -> Vec<Case> {
             vec![
                 job(ran(Status::Ok)),
                 job(ran(Status::Error)),
-                job(failed(3)),
+                failed(3, job),
                 Case { receive_count: 10, ..job(ran(Status::UnknownMethod)) },
             ]
         }
@@ -171,7 +179,7 @@ fn cases(row: &str) -> Vec<Case> {
         () if is("A job was not taken") => vec![job(Event::JobLost)],
         () if is("Its caller left") => vec![call(Event::Cancelled(Cancellation::Unwanted))],
         () if is("The handler deferred") => {
-            vec![call(Event::Ran { answer: Answer::deferred(), failures: 0 })]
+            vec![call(Event::Ran(Answer::deferred()))]
         }
         () if is("The layers keep") => vec![one_way(Event::Postponed(secs(60)))],
         () => panic!("the row {row:?} has no case"),
@@ -211,11 +219,11 @@ fn each_row_of_the_manuals_table_holds() {
 #[test]
 fn a_retry_needs_an_attempt_a_receive_and_time() {
     let retrying = (false, Outcome::Retrying, Disposal::Release(secs(2)));
-    assert_eq!(Case { receive_count: 11, ..call(failed(2)) }.end(), retrying);
+    assert_eq!(Case { receive_count: 11, ..failed(2, call) }.end(), retrying);
     for case in [
-        call(failed(3)),
-        Case { receive_count: 12, ..call(failed(1)) },
-        Case { time_left: Some(secs(2)), ..call(failed(2)) },
+        failed(3, call),
+        Case { receive_count: 12, ..failed(1, call) },
+        Case { time_left: Some(secs(2)), ..failed(2, call) },
     ] {
         assert_eq!(case.end(), (true, Outcome::Answered, Disposal::Delete));
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::event::{Event, Events};
 use super::groups::Groups;
-use super::stint::Stint;
 use super::tenants::Tenants;
+use super::work_limit::WorkLimit;
 use crate::model::counts::Counts;
 use crate::model::message::{Message, Phase, Progress};
 use crate::model::receipt::Key;
@@ -126,12 +126,12 @@ impl Backlog {
     }
 
     /// Makes visible the hidden messages whose time has come.
-    pub(super) fn reveal_due(&mut self, now: Timestamp, stint: &mut Stint) {
+    pub(super) fn reveal_due(&mut self, now: Timestamp, work: &mut WorkLimit) {
         while let Some((_, key)) = self.next_to_appear().filter(|&(at, _)| at <= now)
-            && !stint.is_over()
+            && !work.is_spent()
             && let Some(message) = self.messages.get_mut(&key)
         {
-            stint.step();
+            work.step();
             let before = message.progress;
             message.progress.phase = Phase::Visible;
             self.indexes.track(key, message, Some(&before), Some(&message.progress), now);

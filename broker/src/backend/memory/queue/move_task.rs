@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::event::Event;
 use super::state::Queue;
-use super::stint::Stint;
+use super::work_limit::WorkLimit;
 use crate::model::message::{Content, Message, Phase, Progress};
 use crate::model::move_task::{MoveTask, TaskStatus};
 use crate::model::name::QueueName;
@@ -74,10 +74,10 @@ impl Queue {
     pub(crate) fn take_due_move<D>(
         &mut self,
         now: Timestamp,
-        stint: &mut Stint,
+        work: &mut WorkLimit,
         find: impl FnOnce(&QueueName) -> Option<D>,
     ) -> Option<(Content, D)> {
-        self.pass_over_others(now, stint)?;
+        self.pass_over_others(now, work)?;
         let task = self.running_task()?;
         let (key, destination) = match self.next_move(task, find) {
             Ok(next) => next,
@@ -87,7 +87,7 @@ impl Queue {
             }
         };
         let message = self.backlog.remove(key, now)?;
-        stint.spend(message.content.footprint());
+        work.spend(message.content.footprint());
         let task = self.move_tasks.first_mut()?;
         task.keys.start = key + 1;
         task.moved += 1;
@@ -98,20 +98,20 @@ impl Queue {
         Some((message.content, destination))
     }
 
-    /// Brings a task that is due to its next message or its end, unless the stint is over first.
-    fn pass_over_others(&mut self, now: Timestamp, stint: &mut Stint) -> Option<()> {
+    /// Brings a task that is due to its next message or its end, unless the limit is spent first.
+    fn pass_over_others(&mut self, now: Timestamp, work: &mut WorkLimit) -> Option<()> {
         let is_due =
             |task: &&mut MoveTask| task.status == TaskStatus::Running && task.next_move_at() <= now;
         let task = self.move_tasks.first_mut().filter(is_due)?;
         for (key, message) in self.backlog.starting_at(task.keys.start) {
-            if stint.is_over() {
+            if work.is_spent() {
                 return None;
             }
             if !task.keys.contains(&key) || belongs_to(task, message) {
                 break;
             }
             task.keys.start = key + 1;
-            stint.step();
+            work.step();
         }
         Some(())
     }

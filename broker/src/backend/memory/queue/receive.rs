@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::event::Event;
 use super::state::Queue;
-use super::stint::Stint;
+use super::work_limit::WorkLimit;
 use crate::model::memo::{Attempt, Memo, Remembered, fingerprint};
 use crate::model::message::{Delivery, Message, Phase};
 use crate::model::quota::{FIFO_MEMORY, MAX_IN_FLIGHT, seconds};
@@ -20,7 +20,7 @@ const RECEIVES_BEFORE_GOING_BACK: u32 = 3;
 pub(crate) struct ReceiveConditions {
     /// How much it may dead-letter before it stops short. With none, as when the dead-letter queue
     /// is gone, messages stay however often they are received.
-    pub(crate) dead_letter: Option<Stint>,
+    pub(crate) dead_letter: Option<WorkLimit>,
     /// False at the memory limit: a retry is then a new receive.
     pub(crate) remember_attempt: bool,
 }
@@ -57,14 +57,14 @@ impl Queue {
             self.remember(Memo { expires_at, id, of: Remembered::Attempt(attempt) });
         }
         // With a timeout of zero, messages were hidden only so that this receive takes each once.
-        self.backlog.reveal_due(now, &mut Stint::new());
+        self.backlog.reveal_due(now, &mut WorkLimit::new());
         Ok(deliveries)
     }
 
     fn take_ready(
         &mut self,
         most: usize,
-        mut dead_letter: Option<Stint>,
+        mut dead_letter: Option<WorkLimit>,
         hidden_until: Timestamp,
         now: Timestamp,
     ) -> Result<Vec<Delivery>, ReceiveError> {
@@ -86,12 +86,12 @@ impl Queue {
             let progress = message.progress;
             if progress.delivered_here
                 && max_receives.is_some_and(|max| progress.receive_count >= max)
-                && let Some(stint) = &mut dead_letter
+                && let Some(work) = &mut dead_letter
             {
-                if stint.is_over() {
+                if work.is_spent() {
                     break;
                 }
-                stint.spend(message.content.footprint());
+                work.spend(message.content.footprint());
                 self.give_up_on(key, now);
                 continue;
             }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::state::Queue;
-use super::stint::Stint;
+use super::work_limit::WorkLimit;
 use crate::model::message::{Content, Extras, Message};
 use crate::model::message_attributes::Value;
 use crate::model::receipt::Key;
@@ -16,15 +16,15 @@ use crate::model::receipt::Key;
 const MOST_INDEXED: usize = 50_000;
 
 impl Queue {
-    /// Copies a stint of messages from this key on, and gives the key to go on from. Nothing that a
+    /// Copies some messages from this key on, and gives the key to go on from. Nothing that a
     /// client can see changes.
     pub(crate) fn repack(&mut self, from: Key) -> Option<Key> {
-        let mut stint = Stint::new();
+        let mut work = WorkLimit::new();
         for (key, place) in self.backlog.places_from(from) {
-            if stint.is_over() {
+            if work.is_spent() {
                 return Some(key);
             }
-            stint.spend(place.content.footprint());
+            work.spend(place.content.footprint());
             let Content { body, body_digest, extras } = &place.content;
             let extras = extras.as_deref().map(|extras| Arc::new(copy_extras(extras)));
             let content = Content { body: Arc::from(&**body), body_digest: *body_digest, extras };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::state::Queue;
-use super::stint::Stint;
+use super::work_limit::WorkLimit;
 use crate::model::message::{Accepted, Content, Message, Phase};
 use crate::model::quota::{MAX_VISIBILITY_SECONDS, seconds};
 use crate::model::receipt::{Receipt, ReceiptError, Settlement};
@@ -55,7 +55,7 @@ impl Queue {
             progress.hide(now + timeout);
             progress.touched = true;
         });
-        self.backlog.reveal_due(now, &mut Stint::new());
+        self.backlog.reveal_due(now, &mut WorkLimit::new());
         Ok(())
     }
 

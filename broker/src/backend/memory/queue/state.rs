@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::backlog::Backlog;
 use super::event::Event;
-use super::stint::Stint;
+use super::work_limit::WorkLimit;
 use crate::model::counts::{Counts, Summary};
 use crate::model::definition::Definition;
 use crate::model::expiring::Expiring;
@@ -86,19 +86,19 @@ impl Queue {
         self.backlog.has_ready() && self.counts().in_flight < MAX_IN_FLIGHT
     }
 
-    /// Lets a stint of what is due happen. Harmless when called early or twice.
+    /// Lets some of what is due happen. Harmless when called early or twice.
     pub(crate) fn advance(&mut self, now: Timestamp) {
-        let mut stint = Stint::new();
+        let mut work = WorkLimit::new();
         while let Some((_, key)) = self.next_expiry().filter(|&(at, _)| at <= now)
-            && !stint.is_over()
+            && !work.is_spent()
             && let Some(expired) = self.backlog.remove(key, now)
         {
-            stint.spend(expired.content.footprint());
+            work.spend(expired.content.footprint());
         }
-        self.delay_afresh(now, &mut stint);
-        self.backlog.reveal_due(now, &mut stint);
-        self.forget_due(now, &mut stint);
-        self.is_behind = stint.is_over();
+        self.delay_afresh(now, &mut work);
+        self.backlog.reveal_due(now, &mut work);
+        self.forget_due(now, &mut work);
+        self.is_behind = work.is_spent();
     }
 
     /// Whether more was due than [`advance`](Self::advance) could do. Until that is done, the queue
@@ -108,13 +108,13 @@ impl Queue {
     }
 
     /// Sends and attempts go in one order of time, since the store forgets both by one time.
-    fn forget_due(&mut self, now: Timestamp, stint: &mut Stint) {
+    fn forget_due(&mut self, now: Timestamp, work: &mut WorkLimit) {
         let mut forgotten_until = None;
-        while let Some(at) = self.next_forgetting().filter(|&at| at <= now && !stint.is_over()) {
+        while let Some(at) = self.next_forgetting().filter(|&at| at <= now && !work.is_spent()) {
             if !self.recent_sends.expire_one(at) {
                 self.recent_attempts.expire_one(at);
             }
-            stint.step();
+            work.step();
             forgotten_until = Some(at);
         }
         if let Some(until) = forgotten_until {
@@ -156,8 +156,8 @@ impl Queue {
     }
 
     /// A FIFO queue's delay applies to the messages that it already holds.
-    fn delay_afresh(&mut self, now: Timestamp, stint: &mut Stint) {
-        while !self.to_delay.is_empty() && !stint.is_over() {
+    fn delay_afresh(&mut self, now: Timestamp, work: &mut WorkLimit) {
+        while !self.to_delay.is_empty() && !work.is_spent() {
             let next = self.backlog.starting_at(self.to_delay.start).next();
             let Some((key, message)) = next.filter(|(key, _)| self.to_delay.contains(key)) else {
                 self.to_delay = 0..0;
@@ -170,7 +170,7 @@ impl Queue {
                 self.backlog.update(key, now, |progress| progress.delay(until, now));
             }
             self.to_delay.start = key + 1;
-            stint.step();
+            work.step();
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::{Event, Queue, ReceiveConditions, Stint};
+use super::{Event, Queue, ReceiveConditions, WorkLimit};
 use crate::model::definition::Definition;
 use crate::model::message::{Accepted, Content, Delivery, Extras, Placement};
 use crate::model::move_task::TaskStatus;
@@ -61,7 +61,7 @@ fn attempt(
         ReceiveRequest { max_messages: most, max_if_short: None, visibility: None, attempt_id };
     queue.receive(
         &request,
-        ReceiveConditions { dead_letter: Some(Stint::new()), remember_attempt: true },
+        ReceiveConditions { dead_letter: Some(WorkLimit::new()), remember_attempt: true },
         at(now),
     )
 }
@@ -178,7 +178,7 @@ fn a_move_task_keeps_its_pace_and_leaves_later_messages() {
     queue.start_move_task(Some(name("q")), Some(1), at(0)).unwrap();
     send(&mut queue, "later", 0);
     let mut moved = |now| {
-        Some(queue.take_due_move(at(now), &mut Stint::new(), |_| Some(()))?.0.body.to_string())
+        Some(queue.take_due_move(at(now), &mut WorkLimit::new(), |_| Some(()))?.0.body.to_string())
     };
     assert_eq!(
         [0, 1, 1, 9, 9].map(&mut moved),

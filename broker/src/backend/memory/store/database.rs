@@ -9,6 +9,7 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
 use super::commit_count::CommitCount;
 use super::error::Cause;
+use super::layout::VERSION;
 use super::sql::{execute, value};
 
 /// A log that one large commit has made longer than this is cut back to it.
@@ -42,7 +43,7 @@ impl Database {
     }
 
     /// Readies a file that has been read whole for writing, and proves that it can be written.
-    pub(super) fn accept(&self, log_bytes: u64, version: i32) -> Result<(), Cause> {
+    pub(super) fn accept(&self, log_bytes: u64) -> Result<(), Cause> {
         self.keep_log_on_close(false)?;
         self.connection.set_prepared_statement_cache_capacity(48);
         self.connection.busy_timeout(PATIENCE)?;
@@ -53,7 +54,7 @@ impl Database {
              PRAGMA fullfsync = ON;
              PRAGMA wal_autocheckpoint = {log_pages};
              PRAGMA journal_size_limit = {KEPT_LOG_BYTES};
-             PRAGMA user_version = {version};"
+             PRAGMA user_version = {VERSION};"
         ))?)
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use rusqlite::ErrorCode;
 
-use super::layout::{COMMIT_COUNT_FILE, DATABASE_FILE, VERSION_WITH_LEFTOVERS};
+use super::layout::{COMMIT_COUNT_FILE, DATABASE_FILE, VERSION};
 
 /// Why a data folder cannot be opened, or can no longer be written.
 #[derive(Debug, thiserror::Error)]
@@ -25,7 +25,7 @@ pub(super) enum Cause {
     NoBackup,
     #[error(
         "it is in format {0}, and this broker reads up to format {known}; upgrade the broker",
-        known = VERSION_WITH_LEFTOVERS
+        known = VERSION
     )]
     Newer(i32),
     #[error(

@@ -11,10 +11,8 @@ pub(super) const LOG_FILE: &str = "broker.sqlite-wal";
 pub(super) const LOG_INDEX_FILE: &str = "broker.sqlite-shm";
 pub(super) const LOCK_FILE: &str = "lock";
 pub(super) const RESERVE_FILE: &str = "reserve";
-pub(super) const VERSION: i32 = 1;
-/// Format 1, but with rows in slots that no queue has. A file says so only until they are swept, so
-/// that 0.1.0, which would give them to a new queue, refuses it for just that long.
-pub(super) const VERSION_WITH_LEFTOVERS: i32 = 2;
+/// Format 1 has the same tables, but no rows in slots that no queue has.
+pub(super) const VERSION: i32 = 2;
 pub(super) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"SQSB");
 
 pub(super) const SCHEMA: &str = "

@@ -10,9 +10,7 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use super::commit_count::CommitCount;
 use super::database::Database;
 use super::error::Cause;
-use super::layout::{
-    APPLICATION_ID, DATABASE_FILE, LOCK_FILE, LOG_FILE, SCHEMA, VERSION, VERSION_WITH_LEFTOVERS,
-};
+use super::layout::{APPLICATION_ID, DATABASE_FILE, LOCK_FILE, LOG_FILE, SCHEMA, VERSION};
 use super::space::Space;
 use super::sql::value;
 
@@ -78,12 +76,10 @@ fn check_or_create(db: &Connection) -> Result<(), Cause> {
              PRAGMA user_version = {VERSION};
              COMMIT;"
         ))?),
-        (APPLICATION_ID, VERSION | VERSION_WITH_LEFTOVERS) => {
-            match value::<String>(db, "PRAGMA quick_check(1)", [])? {
-                verdict if verdict == "ok" => Ok(()),
-                verdict => Err(Cause::Damaged(verdict.replace('\n', " "))),
-            }
-        }
+        (APPLICATION_ID, 1..=VERSION) => match value::<String>(db, "PRAGMA quick_check(1)", [])? {
+            verdict if verdict == "ok" => Ok(()),
+            verdict => Err(Cause::Damaged(verdict.replace('\n', " "))),
+        },
         (APPLICATION_ID, version) if version > VERSION => Err(Cause::Newer(version)),
         _ => Err(Cause::Damaged("it is not a broker's file".to_owned())),
     }

@@ -8,7 +8,7 @@ use std::collections::{HashSet, VecDeque};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::error::Cause;
-use super::layout::{self, Slot, VERSION, VERSION_WITH_LEFTOVERS};
+use super::layout::{self, Slot};
 use super::sql::{execute, value};
 
 const ROWS_AT_A_TIME: usize = 2000;
@@ -74,14 +74,7 @@ impl Slots {
             self.leftovers.pop_front();
             self.free.push(slot);
         }
-        if value::<i32>(db, "PRAGMA user_version", [])? != self.version() {
-            db.pragma_update(None, "user_version", self.version())?;
-        }
         Ok(())
-    }
-
-    pub(super) fn version(&self) -> i32 {
-        if self.has_leftovers() { VERSION_WITH_LEFTOVERS } else { VERSION }
     }
 }
 

@@ -44,7 +44,7 @@ impl Writer {
             let cause = "its file is larger than the system's limit on file size, `ulimit -f`";
             return Err(Cause::Unwritable(cause.to_owned()));
         }
-        let accepted = database.accept(space.log_bytes, tables.slots.version());
+        let accepted = database.accept(space.log_bytes);
         accepted.map_err(|cause| Cause::Unwritable(cause.to_string()))?;
         let files = Files::watch(&database.folder, database.page_bytes)?;
         let mut writer =

@@ -24,18 +24,9 @@ fn is_its_section(key: &str) -> bool {
         .contains(&key)
 }
 
-/// `None` if the file has a key that `is_ours` and no section of ElasticMQ's: it is TOML with a mistake.
-pub(crate) fn translate(
-    file: &Path,
-    text: &str,
-    has_storage: bool,
-    is_ours: impl Fn(&str) -> bool,
-) -> Result<Option<Table>> {
+pub(crate) fn translate(file: &Path, text: &str, has_storage: bool) -> Result<Table> {
     let mut top = Section::read(file, text)?;
     let keys = top.keys();
-    if keys.iter().any(|key| is_ours(key)) && !keys.iter().any(|key| is_its_section(key)) {
-        return Ok(None);
-    }
     // To go on without one of these would leave the queues open, or unsaved.
     for key in ["access-keys", "data-dir", "database-url"] {
         let is_there = keys.iter().any(|it| it.replace('_', "-") == key);
@@ -81,7 +72,7 @@ pub(crate) fn translate(
         }
     }
     top.finish();
-    Ok(Some(table))
+    Ok(table)
 }
 
 fn is_relaxed(rest: &mut Section<'_>) -> Result<bool> {

@@ -1,0 +1,114 @@
+//! The one way of every request through a client.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqs_rpc_core::protocol::Reply;
+use sqs_rpc_core::runtime::Entropy;
+use tokio::time::{Instant, sleep_until, timeout_at};
+use tracing::Instrument;
+
+use super::compose;
+use super::meters::{Meters, call_span, note_end};
+use super::request::{Backend, FakeHandlers, Kind, Request};
+use super::steps::{Stage, Steps};
+use crate::error::{Execution, Failure, FailureKind};
+use crate::replies::{Pending, decode};
+
+/// A response or a method's error, with the correlation id that brought it.
+type Answered = Result<(Arc<str>, Reply), Failure>;
+
+/// Carries a request out, traced and measured. `conclude` makes the result from the correlation id
+/// and the reply; `failure_in` tells a failure from a method's own error.
+#[expect(clippy::manual_async_fn, reason = "an async fn would hold the request twice")]
+pub(crate) fn perform<T, E: From<Failure>>(
+    request: Request,
+    kind: Kind,
+    conclude: impl FnOnce(&str, &Reply) -> Result<T, E>,
+    failure_in: fn(&E) -> Option<&Failure>,
+) -> impl Future<Output = Result<T, E>> {
+    async move {
+        let (request, kind, meters) = (&request, &kind, request.destination.meters.as_ref());
+        let (started, span) =
+            (Instant::now(), &call_span(&request.method, meters, request.scope.as_deref()));
+        let (deadline, _active) = (request.end(kind, started), meters.map(Meters::begin));
+        let answered = match &request.backend {
+            _ if deadline <= started => {
+                Err(Failure::timed_out(Duration::ZERO, "with no time to send"))
+            }
+            Backend::Client(client) => {
+                let steps = Steps { request, kind, client, span, started, deadline };
+                make_attempts(&steps).instrument(span.clone()).await
+            }
+            Backend::Fake(handlers) => Box::pin(ask_fake(request, handlers, deadline)).await,
+        };
+        let result = answered.map_err(E::from).and_then(|(id, reply)| conclude(&id, &reply));
+        let took = started.elapsed();
+        let ending = note_end(span, result.as_ref().map(drop).map_err(failure_in), took);
+        meters.inspect(|meters| meters.end(&request.method, ending, took));
+        result
+    }
+}
+
+/// Sends a request and waits for its reply, as often as the client's policy allows.
+async fn make_attempts(steps: &Steps<'_>) -> Answered {
+    let &Steps { request, kind, client, deadline, .. } = steps;
+    let _under_way = steps.admit()?;
+    let place = request.fifo_group().map(|group| client.groups.join(group));
+    let mut retries = client.retries.as_ref().map(|it| Box::new(steps.retries_by(it)));
+    let mut may_have_run = false;
+    loop {
+        let (id, pending) = (steps.new_id(), Pending::new(kind.awaits_reply()));
+        let (mut registration, mut stage) = (None, Stage::Turn);
+        retries.iter_mut().for_each(|retries| retries.begin_attempt());
+        let turn = steps.turn(place.as_ref(), &pending);
+        let send = async {
+            // A turn is kept until the request is in the outbox for good, so that it is not overtaken.
+            let _turn = turn.await?;
+            (registration, stage) = (Some(steps.register(&id, &pending)?), Stage::Interceptors);
+            let metadata = steps.intercept().await?;
+            stage = Stage::Sent;
+            let reply_to = steps.reply_address(&id, &pending).await;
+            let (queue, message) =
+                compose::message(request, kind, client, steps.span, &id, reply_to, &metadata)?;
+            steps.send(queue, message, &metadata, &pending).await
+        };
+        let mut ending = tokio::select! {
+            biased;
+            Some(failure) = steps.until_handler_cancelled() => pending.fail(failure),
+            Err(failure) = send => pending.fail(failure),
+            ending = pending.ending() => ending,
+            () = sleep_until(deadline) => pending.fail(steps.timed_out(stage)),
+            // Asking again needs no policy: it stands in for the redelivery that a crash would bring.
+            Some(()) = steps.until_stranded() => {
+                may_have_run = true;
+                continue;
+            }
+        };
+        ending = steps.fetch_payload(ending, &pending).await;
+        ending = ending.and_then(|reply| decode::check(&reply).map(|()| reply));
+        drop((registration, pending));
+        let pause = retries.as_mut().and_then(|it| it.end_attempt(ending.as_ref().err(), deadline));
+        let mut failure = match ending {
+            Ok(reply) => return Ok((id, reply)),
+            Err(failure) => failure,
+        };
+        // An earlier attempt's run counts for a later one's failure.
+        match failure.execution {
+            Execution::DidNotRun if may_have_run => failure.execution = Execution::MayHaveRun,
+            execution => may_have_run = execution != Execution::DidNotRun,
+        }
+        Box::pin(steps.pause_before_retry(pause, place.as_ref(), failure)).await?;
+    }
+}
+
+async fn ask_fake(request: &Request, handlers: &FakeHandlers, deadline: Instant) -> Answered {
+    let handler = handlers.get(&*request.method).ok_or_else(|| {
+        let message = format!("the fake has no method {:?}", request.method);
+        Failure::unsure(FailureKind::UnknownMethod, message)
+    })?;
+    let reply = timeout_at(deadline, handler(request.outgoing()?)).await;
+    let reply =
+        reply.map_err(|_| Failure::unsure(FailureKind::TimedOut, "the fake timed out"))??;
+    Ok((Entropy::new(None).id(), reply))
+}

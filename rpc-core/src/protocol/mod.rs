@@ -1,0 +1,42 @@
+//! What `docs/protocol.md` describes, as pure encoding and decoding.
+//!
+//! This module is outside the stable surface: any release may change it.
+
+mod address;
+mod attribute;
+mod control;
+pub(crate) mod heartbeat;
+mod item_count;
+mod limits;
+mod message;
+mod options;
+pub mod pack;
+pub mod pointer;
+mod record;
+mod reply;
+mod request;
+
+pub use self::address::{
+    QueuePath, REPLY_QUEUE_PREFIX, address_to, is_fifo, is_queue_name, queue_name, split_address,
+};
+pub use self::attribute::{Attribute, data_type, is_pointer, stated_size};
+pub use self::control::{CONTROL_QUEUE_PREFIX, Control, Credit, NOTICE_INTERVAL};
+pub use self::item_count::may_have_more_items;
+pub(crate) use self::limits::ALWAYS_FITS_BYTES;
+pub use self::limits::{
+    CREATED_QUEUE_DELAY, MAX_BATCH_ENTRIES, MAX_INVISIBILITY, MAX_MESSAGE_BYTES, MAX_POLL_WAIT,
+    MAX_RETENTION, NEW_QUEUE_DELAY, check_text, is_fifo_id, message_size, received_size,
+};
+pub use self::message::{Attributes, OutgoingMessage, ReceivedMessage};
+pub use self::options::{copy_options, receives_in_all};
+pub use self::pack::{PACK, Unpacked};
+pub use self::pointer::PAYLOADS;
+pub use self::record::{
+    JobDetails, MAX_PROGRESS_BYTES, RECORDS, Record, RecordState, hash, hash_metadata, is_uuid,
+    job_key, millis, record_key,
+};
+pub use self::reply::{Reply, Status};
+pub use self::request::{
+    IDEMPOTENCY_KEY, MAX_METADATA_ENTRIES, TIMEOUT_BYTES, accepts, read_metadata, read_timeout,
+    with_timeout,
+};

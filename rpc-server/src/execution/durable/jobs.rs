@@ -1,0 +1,61 @@
+//! Claims a job, unless it has ended, and records its result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqs_rpc_core::protocol::{
+    Record, RecordState, Reply, Status, hash_metadata, job_key, read_metadata,
+};
+
+use super::claim::{Claim, Finished};
+use super::records::Records;
+use crate::delivery::{Cancellation, Delivery, Event, Obstacle, Run};
+
+/// How often a running job's progress is written, and its record read for a cancel.
+const LOOK_INTERVAL: Duration = Duration::from_secs(2);
+
+impl Records {
+    /// Gives the claim, or else what has happened to the job.
+    pub(crate) async fn claim_job(
+        &self,
+        id: &str,
+        run: &Arc<Run>,
+    ) -> Result<Result<Claim, Event>, Obstacle> {
+        let key = job_key(&self.queue, id);
+        self.ensure_fit(&key).await?;
+        let choose = |record: Option<&Record>, now| {
+            let record =
+                record.filter(|it| it.has_job_id(id) && it.is_open() && !it.is_claimed(now))?;
+            Some(record.due_end(now).unwrap_or_else(|| record.unclaimed()))
+        };
+        let record = match self.claim(&key, run, LOOK_INTERVAL, None, choose).await? {
+            Ok(claim) => return Ok(Ok(claim)),
+            // Its key may since have started another job.
+            Err(record) => record.filter(|record| record.has_job_id(id)),
+        };
+        Ok(Err(match record.map(|record| record.state) {
+            Some(RecordState::Open) => return Err(Obstacle::Claimed(key)),
+            Some(RecordState::Done) => Event::Recorded(Ok(())),
+            Some(RecordState::Cancelled) => Event::Cancelled(Cancellation::Unwanted),
+            Some(RecordState::Lost) => Event::JobLost,
+            None => Event::Incomplete(
+                "its job has no record; check that both sides have the same store".to_owned(),
+            ),
+        }))
+    }
+}
+
+impl Claim {
+    /// A job's request is deleted only once its record has ended.
+    pub(crate) async fn record(self, reply: Reply, Delivery { message, .. }: &Delivery) -> Event {
+        let headers = (reply.status == Status::Rejected).then(|| read_metadata(message).ok());
+        match self.finish(reply, headers.flatten().as_ref().map(hash_metadata)).await {
+            Ok(Finished::Ended) => Event::Recorded(Ok(())),
+            Ok(Finished::LeftOpen) => {
+                Event::Incomplete("it was rejected, but its job has another start".to_owned())
+            }
+            Ok(Finished::Lost) => Event::Cancelled(Cancellation::ClaimLost),
+            Err(error) => Event::Recorded(Err(error)),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The steps from an admitted request to its answer. One that has nothing to do returns at once.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use sqs_rpc_core::Rejection;
+use sqs_rpc_core::protocol::{Status, is_pointer};
+use sqs_rpc_core::runtime::{Backoff, Ending, Payload, PayloadError};
+use tokio::task::coop::unconstrained;
+use tokio::time::timeout;
+
+use super::Execution;
+use super::durable::{Claim, Records};
+use super::supervisor::{reach, run_until_stopped};
+use crate::admission::{Rooms, Turn};
+use crate::delivery::{Answer, Delivery, Event, Obstacle, Run, Slot};
+use crate::observe::DeliveryMeters;
+use crate::settlement::{Replies, StreamEnd};
+
+/// How long a request that layers have no room for may keep its slot, and the longest single pause.
+const OVERLOAD_PATIENCE: Duration = Duration::from_secs(300);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// For a request that an outage of the store crowds out. They make a dozen receives last for a day.
+const OUTAGE_DELAYS: Backoff = Backoff(Duration::from_secs(60), Duration::MAX);
+
+/// One delivery on its way.
+pub(crate) struct Steps<'a> {
+    pub(crate) execution: &'a Execution,
+    pub(crate) rooms: &'a Rooms,
+    pub(crate) replies: &'a Replies,
+    pub(crate) delivery: &'a Delivery,
+    pub(crate) run: &'a Arc<Run>,
+    pub(crate) meters: &'a DeliveryMeters<'a>,
+}
+
+/// Why the steps are left before their end.
+#[derive(derive_more::From)]
+pub(crate) enum Halt {
+    End(Event),
+    Wait(Obstacle),
+}
+
+impl Steps<'_> {
+    /// Does `work`, and meanwhile keeps in touch with the caller and watches for a stop.
+    pub(crate) async fn supervise<F: Future<Output = Result<Answer, Event>>>(
+        &self,
+        work: impl FnOnce() -> F,
+    ) -> (Event, Option<StreamEnd>) {
+        let &Self { execution, delivery, run, .. } = self;
+        let deadline = delivery.deadline().filter(|_| execution.cancel_at_deadline);
+        let work = async {
+            let _at_work = execution.server.at_work.token();
+            run_until_stopped(run, deadline, &execution.grace_over, work).await
+        };
+        match execution.control.as_ref().and_then(|it| it.channel(delivery, self.replies)) {
+            Some(channel) => {
+                Box::pin(channel.accompany(run, work, &execution.server.stopping)).await
+            }
+            None => (work.await, None),
+        }
+    }
+
+    /// Waits until the method's limits allow the request to run.
+    pub(crate) async fn wait_for_turn(&self, slot: &mut Slot) -> Result<Turn<'_>, Event> {
+        let turn = self.wait(self.rooms.turn(self.delivery, slot)).await?;
+        slot.count(self.execution.hold_bytes(self.delivery));
+        turn.ok_or_else(|| self.overloaded("too many requests are waiting for the method"))
+    }
+
+    /// It comes before the fetch, since the payload of a job that has ended may be gone.
+    pub(crate) async fn claim_job(&self) -> Result<Option<Claim>, Halt> {
+        match self.execution.server.records.as_ref().zip(self.delivery.job_id()) {
+            Some((records, id)) => Ok(Some(Box::pin(records.claim_job(id, self.run)).await??)),
+            None => Ok(None),
+        }
+    }
+
+    /// The request with its body from the store, if that is where it is.
+    pub(crate) async fn fetch_payload(&self) -> Result<Option<Delivery>, Halt> {
+        let message = &self.delivery.message;
+        let problem = match &self.execution.server.records {
+            None if self.delivery.needs_store() => {
+                "the request is a job or has a large body; give the server the same store as its clients".to_owned()
+            }
+            Some(Records { store, queue, .. }) if is_pointer(message) => {
+                match Box::pin(async { Payload::at(store, queue, &message.body)?.read().await }).await {
+                    Ok(body) => return Ok(Some(self.delivery.with_body(body))),
+                    Err(PayloadError::Store(error)) => return Err(Halt::Wait(error.into())),
+                    Err(error @ PayloadError::Missing) => {
+                        return Err(Event::Incomplete(error.to_string()).into());
+                    }
+                    Err(error) => format!("the request cannot be read: {error}"),
+                }
+            }
+            _ => return Ok(None),
+        };
+        Err(self.refuse(Answer::failure(Status::BadRequest, problem)).into())
+    }
+
+    /// Runs the layers, and inside them the claim on an idempotency key and the handler.
+    pub(crate) async fn run_handler(
+        &self,
+        delivery: &Delivery,
+        turn: Turn<'_>,
+    ) -> Result<Answer, Halt> {
+        let Execution { dispatcher, server, sqs, .. } = self.execution;
+        let mut paused = Duration::ZERO;
+        loop {
+            let mut ending = self.meters.run();
+            let handled = dispatcher.handle(delivery, server, self.run).await;
+            let answer = handled.inspect_err(|_| *ending = Ending::new("waiting"))?;
+            if self.run.is_whole(&answer) {
+                *ending = answer.ending();
+            }
+            drop(ending);
+            let Some(overload) = answer.overload().filter(|_| !delivery.is_call()) else {
+                turn.end();
+                return Ok(answer);
+            };
+            // Nobody else would retry it, and a release spends one of its receives.
+            let pause = sqs.pause_after(1).max(overload.retry_after().unwrap_or_default());
+            if pause > LONGEST_PAUSE || paused > OVERLOAD_PATIENCE {
+                return Err(Event::Postponed(pause).into());
+            }
+            paused += pause;
+            if Box::pin(timeout(pause, server.stopping.cancelled())).await.is_ok() {
+                return Err(Event::NotStarted.into());
+            } else if delivery.is_expired() {
+                return Err(Event::Expired.into());
+            }
+        }
+    }
+
+    /// Waits, in a room if one has a place, until another try is worth making.
+    pub(crate) async fn wait_out(
+        &self,
+        obstacle: Obstacle,
+        slot: &mut Slot,
+        looks: &mut u32,
+    ) -> Result<(), Event> {
+        let &Self { execution, rooms, delivery, .. } = self;
+        if let Obstacle::Store(error) = &obstacle
+            && !error.is_transient()
+        {
+            // Waiting would not help, so a caller hears of it at once. Any other request is kept.
+            return Err(match delivery.is_call() {
+                true => self.refuse(Answer::store_refused(error)),
+                false => Event::Incomplete(format!("the store refused: {error}")),
+            });
+        }
+        let Some(records) = &execution.server.records else { return Ok(()) };
+        rooms.try_enter_common(delivery, slot);
+        match obstacle {
+            Obstacle::Claimed(key) => self.wait(records.until_free(&key, looks)).await,
+            _ if slot.is_in_room => self.wait(records.store.back_off()).await,
+            // An outage can last, and in their slots those that wait for it would keep out all others.
+            _ if delivery.is_call() => {
+                Err(self.overloaded("too many requests are waiting for the store"))
+            }
+            _ => Err(Event::Postponed(OUTAGE_DELAYS.after(delivery.message.receive_count))),
+        }
+    }
+
+    /// Waits for `step`, unless shutdown or the deadline comes first.
+    async fn wait<T>(&self, step: impl Future<Output = T>) -> Result<T, Event> {
+        let mut step = pin!(step);
+        if let Some(output) = unconstrained(&mut step).now_or_never() {
+            return Ok(output);
+        }
+        let _waiting = self.meters.wait();
+        let waiting = async {
+            tokio::select! {
+                biased;
+                () = self.execution.server.stopping.cancelled() => Err(Event::NotStarted),
+                Some(()) = reach(self.delivery.deadline()) => Err(Event::Expired),
+                output = step => Ok(output),
+            }
+        };
+        // Boxed, so that a request which never waits does not carry its state.
+        let output = Box::pin(waiting).await?;
+        if self.delivery.is_expired() { Err(Event::Expired) } else { Ok(output) }
+    }
+
+    fn overloaded(&self, reason: &str) -> Event {
+        self.refuse(Answer::rejected(Rejection::overloaded(reason)))
+    }
+
+    /// Answers without a run.
+    fn refuse(&self, answer: Answer) -> Event {
+        self.meters.ran(answer.ending(), Duration::ZERO);
+        Event::Ran(answer)
+    }
+}

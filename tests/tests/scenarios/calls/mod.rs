@@ -1,0 +1,13 @@
+//! What a caller can do, and what it is told.
+
+mod answers;
+mod bad_input;
+mod contracts;
+mod doubles;
+mod interceptors;
+mod nested;
+mod numbers;
+mod ordinary;
+mod refusals;
+mod retries;
+mod virtual_queues;

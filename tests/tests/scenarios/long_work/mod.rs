@@ -1,0 +1,6 @@
+//! Streams, cancels and deferred replies.
+
+mod cancellation;
+mod deferred;
+pub(crate) mod fixture;
+mod streams;

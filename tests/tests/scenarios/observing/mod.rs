@@ -1,0 +1,4 @@
+//! What an operator can see.
+
+pub(crate) mod logs;
+pub(crate) mod telemetry;

@@ -1,0 +1,9 @@
+//! What needs a store: keys, jobs and large bodies.
+
+mod contract;
+mod faults;
+mod idempotency;
+mod jobs;
+mod payloads;
+mod stored_by_0_1;
+mod tenants;
