@@ -1,11 +1,11 @@
 //! How a call can fail.
 
 use std::fmt;
-use std::time::Duration;
 
 use sqs_rpc_core::protocol::{Reply, Status};
 use sqs_rpc_core::{Rejection, TransportError};
 use strum::IntoStaticStr;
+use tokio::time::Instant;
 
 /// Why a call gave no response. `E` is the method's own error.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -129,9 +129,14 @@ impl Failure {
         Self::new(kind, Execution::MayHaveRun, message)
     }
 
-    /// The same, with what is known about the handler.
-    pub(crate) fn with(self, execution: Execution) -> Self {
+    pub(crate) fn with_execution(self, execution: Execution) -> Self {
         Self { execution, ..self }
+    }
+
+    /// An earlier run counts for a later failure.
+    pub(crate) fn after_run(self, may_have_run: bool) -> Self {
+        let is_news = may_have_run && self.execution == Execution::DidNotRun;
+        if is_news { self.with_execution(Execution::MayHaveRun) } else { self }
     }
 
     pub(crate) fn bad_reply(reply: &Reply, message: String) -> Self {
@@ -143,8 +148,9 @@ impl Failure {
         Self::unsent(FailureKind::InvalidRequest, message)
     }
 
-    pub(crate) fn timed_out(after: Duration, doing: &str) -> Self {
-        Self::unsent(FailureKind::TimedOut, format!("timed out after {after:?} {doing}"))
+    pub(crate) fn unless_time_is_left(now: Instant, deadline: Instant) -> Result<(), Self> {
+        let late = || Self::unsent(FailureKind::TimedOut, "timed out with no time to send");
+        (now < deadline).then_some(()).ok_or_else(late)
     }
 
     pub(crate) fn queue_missing() -> Self {

@@ -6,14 +6,14 @@ use tracing::Instrument;
 
 use crate::admission::Admission;
 use crate::delivery::{Delivery, Disposal, Outcome, Run, Slot};
-use crate::execution::{Execution, Halt, Steps};
+use crate::execution::{Executor, Halt, Steps};
 use crate::observe::Meters;
 use crate::settlement::Settlement;
 
 /// The stages after intake, which all the deliveries of one server pass through.
 pub(crate) struct Pipeline {
     pub(crate) admission: Admission,
-    pub(crate) execution: Execution,
+    pub(crate) executor: Executor,
     pub(crate) settlement: Settlement,
     pub(crate) meters: Meters,
 }
@@ -26,11 +26,11 @@ impl Pipeline {
         run: &Arc<Run>,
         slot: &mut Slot,
     ) -> (Outcome, Disposal) {
-        let Self { admission, execution, settlement, .. } = self;
+        let Self { admission, executor, settlement, .. } = self;
         let meters = &self.meters.begin(delivery);
         let (rooms, replies) = (&admission.rooms, &settlement.replies);
-        let steps = Steps { execution, rooms, replies, delivery, run, meters };
-        let way = async {
+        let steps = Steps { executor, rooms, replies, delivery, run, meters };
+        let stages = async {
             let (mut first_copy, mut job) = (None, None);
             let (event, stream_end) = match admission.admit(delivery, run, slot).await {
                 Err(event) => (event, None),
@@ -38,7 +38,7 @@ impl Pipeline {
                     first_copy = Some(admitted);
                     let work = steps.supervise(|| async {
                         let mut looks = 0;
-                        // It starts over whenever another run or the store has been in the way.
+                        // It starts over whenever another run or the store has been in the stages.
                         loop {
                             let tried = async {
                                 let turn = steps.wait_for_turn(slot).await?;
@@ -66,6 +66,6 @@ impl Pipeline {
             meters.end(outcome);
             (outcome, disposal)
         };
-        way.instrument(meters.span.clone()).await
+        stages.instrument(meters.span.clone()).await
     }
 }

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::execution::{ControlQueue, Execution};
+use crate::execution::{ControlQueue, Executor};
 use crate::intake::{Arrival, Intake, Leases};
 use crate::observe::Monitor;
 use crate::pipeline::Pipeline;
@@ -53,7 +53,7 @@ impl Server {
         pipeline: Pipeline,
         renewal_sqs: Arc<SqsClient>,
     ) -> Self {
-        let monitor = Monitor::new(renewal_sqs.clone(), pipeline.execution.store().cloned());
+        let monitor = Monitor::new(renewal_sqs.clone(), pipeline.executor.store().cloned());
         let leases = Arc::new(Leases::new(&renewal_sqs, queue.url.clone(), &settings, monitor));
         Self { queue, settings, pipeline: Arc::new(pipeline), renewal_sqs, leases }
     }
@@ -98,7 +98,7 @@ impl Server {
         shutdown: impl Future,
         cutoff: impl Future,
     ) -> Result<(), ShutdownError> {
-        let Execution { sqs, budget, .. } = &self.pipeline.execution;
+        let Executor { sqs, budget, .. } = &self.pipeline.executor;
         let _upkeep = self.start_upkeep();
         let mut intake = Intake::new(sqs, &self.queue, &self.settings, &self.leases, budget);
         let (mut requests, mut shutdown) = (JoinSet::new(), pin!(shutdown));
@@ -122,10 +122,10 @@ impl Server {
     fn serve(&self, arrival: Arrival) -> impl Future<Output = ()> + use<> {
         let (Arrival { delivery, lease, mut slot, run }, pipeline) =
             (arrival, self.pipeline.clone());
-        slot.count(pipeline.execution.hold_bytes(&delivery));
+        slot.count(pipeline.executor.hold_bytes(&delivery));
         async move {
             let (outcome, disposal) = pipeline.serve(&delivery, &run, &mut slot).await;
-            let payload = pipeline.execution.spent_payload(&delivery, &run, outcome);
+            let payload = pipeline.executor.spent_payload(&delivery, &run, outcome);
             lease.settle(outcome, disposal, payload);
             drop((delivery, slot));
         }
@@ -133,7 +133,7 @@ impl Server {
 
     /// The tasks that look after leases, the runtime and the store, until they are dropped.
     fn start_upkeep(&self) -> Vec<AbortOnDropHandle<()>> {
-        let (sqs, server) = (&self.renewal_sqs, self.pipeline.execution.server.clone());
+        let (sqs, server) = (&self.renewal_sqs, self.pipeline.executor.server.clone());
         let mut tasks = vec![sqs.spawn(self.leases.clone().keep())];
         if sqs.has_own_thread() {
             let (stalls, handlers) = (self.leases.monitor.stalls.clone(), Handle::current());
@@ -153,22 +153,22 @@ impl Server {
         intake: Intake<'_>,
         cutoff: impl Future,
     ) -> Result<(), ShutdownError> {
-        let (execution, receipts) = (&self.pipeline.execution, &self.leases.receipts);
+        let (executor, receipts) = (&self.pipeline.executor, &self.leases.receipts);
         let (given_up_before, polls_end) =
             (receipts.given_up(), Instant::now() + self.settings.poll_wait);
         let flush_by = |later: Duration| {
             let now = Instant::now();
             (polls_end + later).clamp(now + FLUSH_TIMEOUT, now + LONG_FLUSH_TIMEOUT)
         };
-        execution.server.stopping.cancel();
+        executor.server.stopping.cancel();
         let cutoff = select(Box::pin(cutoff), Box::pin(sleep_until(polls_end + FLUSH_TIMEOUT)));
         let finish = self.finish(requests, || flush_by(FLUSH_TIMEOUT));
         let (replied, ()) = tokio::join!(biased; finish, intake.wind_down(cutoff));
 
         let end = flush_by(2 * FLUSH_TIMEOUT);
-        let closing = OptionFuture::from(execution.control.as_ref().map(ControlQueue::close));
+        let closing = OptionFuture::from(executor.control.as_ref().map(ControlQueue::close));
         let (flushed, _) = join(timeout_at(end, receipts.flush()), timeout_at(end, closing)).await;
-        if let Some(store) = execution.store() {
+        if let Some(store) = executor.store() {
             let _left_to_lapse = timeout_at(end, store.flush()).await;
         }
         let clean = replied && flushed.is_ok() && receipts.given_up() == given_up_before;
@@ -180,9 +180,9 @@ impl Server {
         if timeout(self.settings.grace_period, join_all(&mut requests)).await.is_ok() {
             return true;
         }
-        self.pipeline.execution.grace_over.cancel();
+        self.pipeline.executor.grace_over.cancel();
         // Only those that hold their threads are left. The process could not end before them either.
-        let at_work = &self.pipeline.execution.server.at_work;
+        let at_work = &self.pipeline.executor.server.at_work;
         at_work.close();
         at_work.wait().await;
         let replied = timeout_at(reply_by(), join_all(&mut requests)).await.is_ok();

@@ -1,4 +1,4 @@
-//! The settings of a server. Each field is also a setter of its builder.
+//! The settings of a server. Its builder's plain setters are derived from the fields.
 
 use std::time::Duration;
 

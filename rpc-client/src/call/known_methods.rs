@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use hashlink::LruCache;
@@ -23,7 +25,6 @@ pub(crate) struct KnownMethods(Mutex<LruCache<Name, Signs>>);
 #[derive(Debug, Default)]
 struct Signs {
     answered_at: Option<Instant>,
-    attempts: u64,
     /// When each began, by its number.
     under_way: BTreeMap<u64, Instant>,
 }
@@ -42,11 +43,13 @@ impl KnownMethods {
     }
 
     pub(crate) fn begin(&self, name: Name) -> UnderWay<'_> {
-        let mut all = self.0.lock();
-        let signs = all.entry(name.clone()).or_insert_with(Signs::default);
-        signs.attempts += 1;
-        signs.under_way.insert(signs.attempts, Instant::now());
-        UnderWay { methods: self, name, number: signs.attempts, was_answered: false }
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        let (mut all, number) = (self.0.lock(), NUMBERS.fetch_add(1, Relaxed));
+        all.entry(name.clone())
+            .or_insert_with(Signs::default)
+            .under_way
+            .insert(number, Instant::now());
+        UnderWay { methods: self, name, number, was_answered: false }
     }
 
     pub(crate) fn exists(&self, name: &Name) -> bool {

@@ -11,9 +11,9 @@ mod new_job;
 mod perform;
 mod request;
 mod retry;
+mod send;
 mod settings;
 mod steps;
-mod through_store;
 
 pub use self::builders::{Call, OneWay};
 pub(crate) use self::builders::{call_setters, request_setters};

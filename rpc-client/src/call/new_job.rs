@@ -95,7 +95,9 @@ impl NewJob {
         })?;
         let Some(record) = record.filter(is_ours) else {
             *self.id.lock() = None;
-            return Err(Failure::from(Rejection::conflict(CONFLICT)).with(Execution::DidNotRun));
+            return Err(
+                Failure::from(Rejection::conflict(CONFLICT)).with_execution(Execution::DidNotRun)
+            );
         };
         let id = record.job_id(&self.place(metadata));
         *self.id.lock() = Some(id.clone());

@@ -1,7 +1,6 @@
 //! The one way of every request through a client.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use sqs_rpc_core::protocol::Reply;
 use sqs_rpc_core::runtime::Entropy;
@@ -33,9 +32,6 @@ pub(crate) fn perform<T, E: From<Failure>>(
             (Instant::now(), &call_span(&request.method, meters, request.scope.as_deref()));
         let (deadline, _active) = (request.end(kind, started), meters.map(Meters::begin));
         let answered = match &request.backend {
-            _ if deadline <= started => {
-                Err(Failure::timed_out(Duration::ZERO, "with no time to send"))
-            }
             Backend::Client(client) => {
                 let steps = Steps { request, kind, client, span, started, deadline };
                 make_attempts(&steps).instrument(span.clone()).await
@@ -56,7 +52,7 @@ async fn make_attempts(steps: &Steps<'_>) -> Answered {
     let _under_way = steps.admit()?;
     let place = request.fifo_group().map(|group| client.groups.join(group));
     let mut retries = client.retries.as_ref().map(|it| Box::new(steps.retries_by(it)));
-    let mut may_have_run = false;
+    let (mut may_have_run, mut was_stranded) = (false, false);
     loop {
         let (id, pending) = (steps.new_id(), Pending::new(kind.awaits_reply()));
         let (mut registration, mut stage) = (None, Stage::Turn);
@@ -67,7 +63,7 @@ async fn make_attempts(steps: &Steps<'_>) -> Answered {
             let _turn = turn.await?;
             (registration, stage) = (Some(steps.register(&id, &pending)?), Stage::Interceptors);
             let metadata = steps.intercept().await?;
-            stage = Stage::Sent;
+            stage = Stage::Sending;
             let reply_to = steps.reply_address(&id, &pending).await;
             let (queue, message) =
                 compose::message(request, kind, client, steps.span, &id, reply_to, &metadata)?;
@@ -81,28 +77,27 @@ async fn make_attempts(steps: &Steps<'_>) -> Answered {
             () = sleep_until(deadline) => pending.fail(steps.timed_out(stage)),
             // Asking again needs no policy: it stands in for the redelivery that a crash would bring.
             Some(()) = steps.until_stranded() => {
-                may_have_run = true;
+                was_stranded = true;
                 continue;
             }
         };
         ending = steps.fetch_payload(ending, &pending).await;
         ending = ending.and_then(|reply| decode::check(&reply).map(|()| reply));
         drop((registration, pending));
+        // The policy must know of a stream's lost run. An earlier attempt it has judged already.
+        let ending = ending.map_err(|failure| failure.after_run(was_stranded));
         let pause = retries.as_mut().and_then(|it| it.end_attempt(ending.as_ref().err(), deadline));
-        let mut failure = match ending {
+        let failure = match ending {
             Ok(reply) => return Ok((id, reply)),
-            Err(failure) => failure,
+            Err(failure) => failure.after_run(may_have_run),
         };
-        // An earlier attempt's run counts for a later one's failure.
-        match failure.execution {
-            Execution::DidNotRun if may_have_run => failure.execution = Execution::MayHaveRun,
-            execution => may_have_run = execution != Execution::DidNotRun,
-        }
+        (may_have_run, was_stranded) = (failure.execution != Execution::DidNotRun, false);
         Box::pin(steps.pause_before_retry(pause, place.as_ref(), failure)).await?;
     }
 }
 
 async fn ask_fake(request: &Request, handlers: &FakeHandlers, deadline: Instant) -> Answered {
+    Failure::unless_time_is_left(Instant::now(), deadline)?;
     let handler = handlers.get(&*request.method).ok_or_else(|| {
         let message = format!("the fake has no method {:?}", request.method);
         Failure::unsure(FailureKind::UnknownMethod, message)

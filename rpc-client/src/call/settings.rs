@@ -1,4 +1,4 @@
-//! The settings of a client. Each field is also a setter of its builder.
+//! The settings of a client. Its builder's plain setters are derived from the fields.
 
 use std::time::Duration;
 
@@ -34,7 +34,7 @@ pub(crate) struct Settings {
     /// 160 bytes. More are dropped, and the reader is told how many. Default: 64 MiB.
     pub(crate) virtual_queue_bytes: usize,
     /// The same for all virtual queues together. An empty one takes a message of any size while the
-    /// total is within this. Default: 256 MiB.
+    /// total is within twice this. Default: 256 MiB.
     pub(crate) max_unread_bytes: usize,
     /// Takes replies from an existing queue, by name or URL, instead of making one.
     ///

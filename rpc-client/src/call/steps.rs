@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use sqs_rpc_core::protocol::{IDEMPOTENCY_KEY, MAX_RETENTION, Reply};
-use sqs_rpc_core::{Metadata, OutgoingMessage};
+use sqs_rpc_core::Metadata;
+use sqs_rpc_core::protocol::IDEMPOTENCY_KEY;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -17,9 +17,8 @@ use super::groups::Place;
 use super::meters::Meters;
 use super::request::{Kind, Request};
 use super::retry::{Attempts, Retries};
-use super::through_store::{ThroughStore, read_reply};
 use crate::error::{Failure, FailureKind};
-use crate::replies::{Pending, QueuedRequest, Registration, Waiter};
+use crate::replies::{Pending, Registration, Waiter};
 
 /// One request on its way.
 pub(super) struct Steps<'a> {
@@ -36,7 +35,7 @@ pub(super) struct Steps<'a> {
 pub(super) enum Stage {
     Turn,
     Interceptors,
-    Sent,
+    Sending,
 }
 
 impl<'a> Steps<'a> {
@@ -50,7 +49,7 @@ impl<'a> Steps<'a> {
                 "a send_only client has no reply queue, so it cannot call",
             ));
         }
-        Ok(under_way)
+        Failure::unless_time_is_left(self.started, self.deadline).map(|()| under_way)
     }
 
     pub(super) fn new_id(&self) -> Arc<str> {
@@ -91,7 +90,7 @@ impl<'a> Steps<'a> {
         }
     }
 
-    /// The headers after each interceptor has had its turn.
+    /// The headers as the interceptors leave them.
     pub(super) async fn intercept(&self) -> Result<Cow<'a, Metadata>, Failure> {
         let interceptors = &self.client.settings.interceptors;
         if interceptors.is_empty() || !self.request.destination.gets_client_headers() {
@@ -116,57 +115,6 @@ impl<'a> Steps<'a> {
                 Some(format!("{}#{id}", own.await).into())
             }
             Kind::Call | Kind::Stream(_) => Some(own.await),
-        }
-    }
-
-    /// Ends once the request will not have to be written again.
-    pub(super) async fn send(
-        &self,
-        queue: Arc<str>,
-        message: OutgoingMessage,
-        metadata: &Metadata,
-        pending: &Arc<Pending>,
-    ) -> Result<(), Failure> {
-        let expires_at = match self.kind {
-            Kind::OneWay { lifetime, .. } => {
-                lifetime.map(|it| self.started + it.min(MAX_RETENTION))
-            }
-            kind => kind.awaits_reply().then_some(self.deadline),
-        };
-        let queued = QueuedRequest { pending: pending.clone(), message, expires_at, fitted: None };
-        match &self.client.store {
-            Some(store) => {
-                Box::pin(
-                    ThroughStore {
-                        outbox: &self.client.outbox,
-                        store,
-                        queue,
-                        deadline: self.deadline,
-                    }
-                    .send(
-                        queued,
-                        &self.request.destination,
-                        self.kind,
-                        metadata,
-                    ),
-                )
-                .await?
-            }
-            None => self.client.outbox.push(queue, queued),
-        }
-        Ok(())
-    }
-
-    /// Follows a reply that is only a pointer.
-    pub(super) async fn fetch_payload(
-        &self,
-        ending: Result<Reply, Failure>,
-        pending: &Pending,
-    ) -> Result<Reply, Failure> {
-        let reply = ending?;
-        match self.client.store.as_ref().filter(|_| reply.is_pointer) {
-            Some(store) => Box::pin(read_reply(store, pending, reply, self.deadline)).await,
-            None => Ok(reply),
         }
     }
 
@@ -201,9 +149,10 @@ impl<'a> Steps<'a> {
             }
             _ => "trying to send",
         };
-        let mut failure = Failure::timed_out(self.deadline - self.started, doing);
+        let message = format!("timed out after {:?} {doing}", self.deadline - self.started);
+        let mut failure = Failure::unsent(FailureKind::TimedOut, message);
         failure.cause =
-            self.client.replies.health.get().error().filter(|_| stage == Stage::Sent).cloned();
+            self.client.replies.health.get().error().filter(|_| stage == Stage::Sending).cloned();
         failure
     }
 

@@ -28,7 +28,8 @@ pub(crate) fn text(reply: &Reply) -> Result<String, CallError<String>> {
 pub(crate) fn item<I: DeserializeOwned>(json: &str) -> Result<I, Failure> {
     serde_json::from_str(json).map_err(|error| {
         let message = format!("the stream has what is not the method's item: {error}");
-        Failure::bad_reply(&Reply::new(Status::Ok, json), message).with(Execution::MayHaveRun)
+        Failure::bad_reply(&Reply::new(Status::Ok, json), message)
+            .with_execution(Execution::MayHaveRun)
     })
 }
 
@@ -55,5 +56,9 @@ pub(crate) fn check(reply: &Reply) -> Result<(), Failure> {
     let message = format!("the server answered {}: {}", reply.status.name(), reply.explanation());
     // Even a server that refuses a request cannot know what an earlier delivery did elsewhere.
     let failure = Failure::unsure(kind, message);
-    Err(if reply.status == Status::TooLarge { failure.with(Execution::Ran) } else { failure })
+    Err(if reply.status == Status::TooLarge {
+        failure.with_execution(Execution::Ran)
+    } else {
+        failure
+    })
 }

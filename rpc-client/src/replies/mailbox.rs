@@ -66,8 +66,8 @@ impl Mailbox {
         }
         let in_all = used.load(Ordering::Relaxed);
         let fits = contents.bytes + bytes <= *bytes_each && in_all + bytes <= *bytes_in_all;
-        // Otherwise a message over either bound could never be read.
-        if fits || contents.messages.is_empty() && in_all <= *bytes_in_all {
+        // Otherwise a large message could never be read, and others that nobody reads could shut it out.
+        if fits || contents.messages.is_empty() && in_all / 2 <= *bytes_in_all {
             used.fetch_add(bytes, Ordering::Relaxed);
             contents.bytes += bytes;
             let lost = std::mem::take(&mut contents.lost);

@@ -36,7 +36,7 @@ struct Progress {
     reply_queue: Option<Arc<str>>,
     payload: Option<Box<Payload>>,
     /// Kept here so that the bound on calls also covers unsent requests of dropped calls.
-    _permit: Option<OwnedSemaphorePermit>,
+    permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Drop for Progress {
@@ -55,7 +55,7 @@ impl Pending {
     }
 
     pub(crate) fn admit(&self, permit: OwnedSemaphorePermit) {
-        self.progress.lock()._permit = Some(permit);
+        self.progress.lock().permit = Some(permit);
     }
 
     /// Ends the request unless it is over, and says whether it did. A failure is completed with
@@ -146,7 +146,7 @@ pub(crate) struct QueuedRequest {
     pub(crate) message: OutgoingMessage,
     /// When the server should stop caring about it.
     pub(crate) expires_at: Option<Instant>,
-    /// Told if SQS accepts it, or refuses it for what may be its size. The request then goes on.
+    /// Told if SQS accepts it, or refuses it for what may be its size. Its call does not end at that.
     pub(crate) fitted: Option<oneshot::Sender<Result<(), TransportError>>>,
 }
 

@@ -81,7 +81,7 @@ fn a_mailbox_reports_a_loss_in_its_place_and_its_end_last() {
 }
 
 #[test]
-fn mailboxes_together_exceed_their_bound_by_one_message_at_most() {
+fn an_empty_mailbox_takes_any_message_while_all_are_within_twice_their_bound() {
     let memory = MailboxMemory::new(1000, 1000);
     let [first, second] = [(); 2].map(|()| Mailbox::new("host".into(), Arc::clone(&memory)));
     offer(&first, &[5000]);

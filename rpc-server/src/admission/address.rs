@@ -11,11 +11,14 @@ const JAVA_PREFIX: &str = "__RequesterClientQueues__";
 pub(crate) type ReplyPolicy = Box<dyn Fn(&ReplyAddress<'_>) -> bool + Send + Sync>;
 
 /// The user's policy, with the account that owns the request queue.
-pub(crate) struct ReplyRule(pub(crate) ReplyPolicy, pub(crate) String);
+pub(crate) struct ReplyRule {
+    pub(crate) policy: ReplyPolicy,
+    pub(crate) account: String,
+}
 
 impl ReplyRule {
     pub(crate) fn accepts(&self, address: &str) -> bool {
-        ReplyAddress::parse(address, &self.1).is_some_and(|it| self.0(&it))
+        ReplyAddress::parse(address, &self.account).is_some_and(|it| (self.policy)(&it))
     }
 }
 

@@ -123,9 +123,9 @@ impl Drop for FirstCopy<'_> {
 mod tests {
     use super::*;
 
-    fn claim<'a>(duplicates: &'a Duplicates, id: &str) -> FirstCopy<'a> {
+    fn first<'a>(duplicates: &'a Duplicates, id: &str) -> FirstCopy<'a> {
         match duplicates.look_up(None, id, None) {
-            Seen::First(claim) => claim,
+            Seen::First(first) => first,
             other => panic!("{id} is known: {other:?}"),
         }
     }
@@ -133,23 +133,23 @@ mod tests {
     #[test]
     fn a_duplicate_learns_how_the_running_request_ended() {
         let duplicates = Duplicates::new(1);
-        let running = claim(&duplicates, "a");
+        let running = first(&duplicates, "a");
         let Seen::Running(mut told) = duplicates.look_up(None, "a", None) else {
             panic!("not running")
         };
         assert!(matches!(duplicates.look_up(Some("elsewhere"), "a", None), Seen::First(_)));
         running.end(Outcome::Retrying);
         assert_eq!(told.try_recv(), Ok(Outcome::Retrying));
-        claim(&duplicates, "a");
+        first(&duplicates, "a");
     }
 
     #[test]
     fn the_oldest_request_is_forgotten_first() {
         let duplicates = Duplicates::new(2);
         for id in ["a", "b", "c"] {
-            claim(&duplicates, id).end(Outcome::Answered);
+            first(&duplicates, id).end(Outcome::Answered);
         }
         assert!(matches!(duplicates.look_up(None, "b", None), Seen::Ended(Outcome::Answered)));
-        claim(&duplicates, "a");
+        first(&duplicates, "a");
     }
 }

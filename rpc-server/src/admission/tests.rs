@@ -25,7 +25,10 @@ fn slot() -> Slot {
 fn admission() -> Admission {
     let limits = vec![("slow".into(), Limits::concurrency(1).waiting(1))];
     Admission {
-        reply_rule: ReplyRule(Box::new(|it| it.is_accepted_by_default()), "111".to_owned()),
+        reply_rule: ReplyRule {
+            policy: Box::new(|it| it.is_accepted_by_default()),
+            account: "111".to_owned(),
+        },
         duplicates: Duplicates::new(10),
         rooms: Rooms::new(limits, 8).unwrap(),
     }

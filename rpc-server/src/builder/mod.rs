@@ -15,7 +15,7 @@ use crate::admission::{
     Admission, Duplicates, Limits, ReplyAddress, ReplyPolicy, ReplyRule, Rooms,
 };
 use crate::execution::{
-    ApplyLayer, ControlQueue, Dispatcher, Execution, Handler, Idempotent, Records, Route, Router,
+    ApplyLayer, ControlQueue, Dispatcher, Executor, Handler, Idempotent, Records, Route, Router,
     Schemas, ServerState, describe,
 };
 use crate::observe::Meters;
@@ -135,11 +135,11 @@ impl ServerBuilder {
         let pipeline = Pipeline {
             meters: Meters::new(&queue.url, router.names()),
             admission: Admission {
-                reply_rule: ReplyRule(self.reply_policy, queue.account.clone()),
+                reply_rule: ReplyRule { policy: self.reply_policy, account: queue.account.clone() },
                 duplicates: Duplicates::new(settings.remembered_requests),
                 rooms,
             },
-            execution: Execution {
+            executor: Executor {
                 control: ControlQueue::open(&sqs, &settings, router.streams()).await?,
                 dispatcher: Dispatcher::new(router, self.layers),
                 server: Arc::new(ServerState { records, ..ServerState::default() }),
@@ -181,7 +181,10 @@ impl ServerBuilder {
         let store = self.settings.store.clone().open(&sqs)?;
         let queue = open_queue(&sqs, &self.queue, &self.settings).await?;
         let replies = Replies::new(sqs, store, &self.settings);
-        Ok(Replier(Arc::new((ReplyRule(self.reply_policy, queue.account), replies))))
+        Ok(Replier(Arc::new((
+            ReplyRule { policy: self.reply_policy, account: queue.account },
+            replies,
+        ))))
     }
 
     fn check(&self) -> Result<(), SetupError> {

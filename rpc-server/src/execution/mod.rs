@@ -24,7 +24,7 @@ pub(crate) use self::steps::{Halt, Steps};
 pub(crate) use self::stream::ControlQueue;
 use crate::delivery::{Delivery, Outcome, Run};
 
-pub(crate) struct Execution {
+pub(crate) struct Executor {
     pub(crate) sqs: Arc<SqsClient>,
     pub(crate) control: Option<ControlQueue>,
     pub(crate) dispatcher: Dispatcher,
@@ -36,7 +36,7 @@ pub(crate) struct Execution {
     pub(crate) grace_over: CancellationToken,
 }
 
-impl Execution {
+impl Executor {
     pub(crate) fn store(&self) -> Option<&Arc<StoreClient>> {
         self.server.records.as_ref().map(|records| &records.store)
     }

@@ -11,7 +11,7 @@ use sqs_rpc_core::runtime::{Backoff, Ending, Payload, PayloadError};
 use tokio::task::coop::unconstrained;
 use tokio::time::timeout;
 
-use super::Execution;
+use super::Executor;
 use super::durable::{Claim, Records};
 use super::supervisor::{reach, run_until_stopped};
 use crate::admission::{Rooms, Turn};
@@ -27,7 +27,7 @@ const OUTAGE_DELAYS: Backoff = Backoff(Duration::from_secs(60), Duration::MAX);
 
 /// One delivery on its way.
 pub(crate) struct Steps<'a> {
-    pub(crate) execution: &'a Execution,
+    pub(crate) executor: &'a Executor,
     pub(crate) rooms: &'a Rooms,
     pub(crate) replies: &'a Replies,
     pub(crate) delivery: &'a Delivery,
@@ -48,15 +48,15 @@ impl Steps<'_> {
         &self,
         work: impl FnOnce() -> F,
     ) -> (Event, Option<StreamEnd>) {
-        let &Self { execution, delivery, run, .. } = self;
-        let deadline = delivery.deadline().filter(|_| execution.cancel_at_deadline);
+        let &Self { executor, delivery, run, .. } = self;
+        let deadline = delivery.deadline().filter(|_| executor.cancel_at_deadline);
         let work = async {
-            let _at_work = execution.server.at_work.token();
-            run_until_stopped(run, deadline, &execution.grace_over, work).await
+            let _at_work = executor.server.at_work.token();
+            run_until_stopped(run, deadline, &executor.grace_over, work).await
         };
-        match execution.control.as_ref().and_then(|it| it.channel(delivery, self.replies)) {
+        match executor.control.as_ref().and_then(|it| it.channel(delivery, self.replies)) {
             Some(channel) => {
-                Box::pin(channel.accompany(run, work, &execution.server.stopping)).await
+                Box::pin(channel.accompany(run, work, &executor.server.stopping)).await
             }
             None => (work.await, None),
         }
@@ -65,13 +65,13 @@ impl Steps<'_> {
     /// Waits until the method's limits allow the request to run.
     pub(crate) async fn wait_for_turn(&self, slot: &mut Slot) -> Result<Turn<'_>, Event> {
         let turn = self.wait(self.rooms.turn(self.delivery, slot)).await?;
-        slot.count(self.execution.hold_bytes(self.delivery));
+        slot.count(self.executor.hold_bytes(self.delivery));
         turn.ok_or_else(|| self.overloaded("too many requests are waiting for the method"))
     }
 
     /// It comes before the fetch, since the payload of a job that has ended may be gone.
     pub(crate) async fn claim_job(&self) -> Result<Option<Claim>, Halt> {
-        match self.execution.server.records.as_ref().zip(self.delivery.job_id()) {
+        match self.executor.server.records.as_ref().zip(self.delivery.job_id()) {
             Some((records, id)) => Ok(Some(Box::pin(records.claim_job(id, self.run)).await??)),
             None => Ok(None),
         }
@@ -80,7 +80,7 @@ impl Steps<'_> {
     /// The request with its body from the store, if that is where it is.
     pub(crate) async fn fetch_payload(&self) -> Result<Option<Delivery>, Halt> {
         let message = &self.delivery.message;
-        let problem = match &self.execution.server.records {
+        let problem = match &self.executor.server.records {
             None if self.delivery.needs_store() => {
                 "the request is a job or has a large body; give the server the same store as its clients".to_owned()
             }
@@ -105,7 +105,7 @@ impl Steps<'_> {
         delivery: &Delivery,
         turn: Turn<'_>,
     ) -> Result<Answer, Halt> {
-        let Execution { dispatcher, server, sqs, .. } = self.execution;
+        let Executor { dispatcher, server, sqs, .. } = self.executor;
         let mut paused = Duration::ZERO;
         loop {
             let mut ending = self.meters.run();
@@ -140,7 +140,7 @@ impl Steps<'_> {
         slot: &mut Slot,
         looks: &mut u32,
     ) -> Result<(), Event> {
-        let &Self { execution, rooms, delivery, .. } = self;
+        let &Self { executor, rooms, delivery, .. } = self;
         if let Obstacle::Store(error) = &obstacle
             && !error.is_transient()
         {
@@ -150,7 +150,7 @@ impl Steps<'_> {
                 false => Event::Incomplete(format!("the store refused: {error}")),
             });
         }
-        let Some(records) = &execution.server.records else { return Ok(()) };
+        let Some(records) = &executor.server.records else { return Ok(()) };
         rooms.try_enter_common(delivery, slot);
         match obstacle {
             Obstacle::Claimed(key) => self.wait(records.until_free(&key, looks)).await,
@@ -173,7 +173,7 @@ impl Steps<'_> {
         let waiting = async {
             tokio::select! {
                 biased;
-                () = self.execution.server.stopping.cancelled() => Err(Event::NotStarted),
+                () = self.executor.server.stopping.cancelled() => Err(Event::NotStarted),
                 Some(()) = reach(self.delivery.deadline()) => Err(Event::Expired),
                 output = step => Ok(output),
             }

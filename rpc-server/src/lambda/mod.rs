@@ -63,7 +63,7 @@ impl Lambda {
     pub(crate) fn new(server: Server) -> Self {
         let (monitor, Server { queue, settings, pipeline, .. }) = (server.monitor(), server);
         let slots = Arc::new(Semaphore::new(settings.max_concurrency));
-        let receipts = Receipts::new(&pipeline.execution.sqs, &queue.url);
+        let receipts = Receipts::new(&pipeline.executor.sqs, &queue.url);
         let function = Function { queue: queue.url, pipeline, slots, receipts, monitor };
         Self { function: Arc::new(function), reports_items: false }
     }
@@ -107,7 +107,7 @@ impl Lambda {
         // Lambda freezes the process once it has our answer.
         let flush_by = (Instant::now() + FLUSH_TIMEOUT).min(end - margin / 4);
         let _ = timeout_at(flush_by, receipts.flush()).await;
-        if let Some(store) = self.function.pipeline.execution.store() {
+        if let Some(store) = self.function.pipeline.executor.store() {
             let _ = timeout_at(flush_by, store.flush()).await;
         }
         match must_fail {
@@ -125,7 +125,7 @@ impl Function {
         arrived: Instant,
         cutoff: Instant,
     ) -> Vec<Served> {
-        let now = self.pipeline.execution.sqs.transport().now();
+        let now = self.pipeline.executor.sqs.transport().now();
         let (mut items, mut disposal) = (Vec::new(), Disposal::Delete);
         for mut message in run {
             let (id, receipt_handle) = (message.message_id.clone(), message.receipt_handle.clone());
@@ -135,7 +135,7 @@ impl Function {
                 message.first_received_at = message.first_received_at.max(now);
                 let (delivery, run) = (Delivery::new(message, arrived, || now), Arc::default());
                 (outcome, disposal) = self.serve_one(&delivery, &run, cutoff).await;
-                payload = self.pipeline.execution.spent_payload(&delivery, &run, outcome);
+                payload = self.pipeline.executor.spent_payload(&delivery, &run, outcome);
             }
             self.monitor.record(outcome);
             items.push(Served { id, receipt_handle, disposal, payload });

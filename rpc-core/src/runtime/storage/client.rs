@@ -96,7 +96,7 @@ pub(super) struct StoreShared {
 }
 
 impl StoreClient {
-    /// The same store, for use where `sqs` makes its requests.
+    /// The same store, for use on the thread of `sqs`.
     pub fn on_own_thread(self: &Arc<Self>, sqs: &Arc<SqsClient>) -> Arc<Self> {
         if !sqs.has_own_thread() {
             return self.clone();
