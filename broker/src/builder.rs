@@ -48,6 +48,7 @@ pub struct BrokerBuilder {
     public_url: Option<PublicUrl>,
     cooldowns: bool,
     auto_create: bool,
+    is_lenient: bool,
     forwards: Forwards,
     clock: Clock,
     seed: Option<u64>,
@@ -64,6 +65,7 @@ impl BrokerBuilder {
             public_url: None,
             cooldowns: true,
             auto_create: false,
+            is_lenient: false,
             forwards: Forwards::new(),
             clock: Clock::system(),
             seed: None,
@@ -97,6 +99,12 @@ impl BrokerBuilder {
     /// Whether `GetQueueUrl`, a send or a receive creates a missing queue. Off by default.
     pub fn auto_create(self, auto_create: bool) -> Self {
         Self { auto_create, ..self }
+    }
+
+    /// Whether to take two things that ElasticMQ takes and SQS refuses: any account number in a
+    /// queue's URL, and attributes in `CreateQueue` that the queue cannot have. Off by default.
+    pub fn lenient(self, is_lenient: bool) -> Self {
+        Self { is_lenient, ..self }
     }
 
     /// The queues that copy or pass on their messages. Give each node of a database the same.
@@ -199,6 +207,7 @@ impl BrokerBuilder {
 
     fn options(&self) -> Options {
         Options {
+            account: Account::new(self.account, &self.region, self.is_lenient),
             clock: self.clock.clone(),
             limits: self.limits.clone(),
             cooldowns: self.cooldowns,
@@ -209,7 +218,8 @@ impl BrokerBuilder {
     fn on(self, backend: impl Backend + 'static, for_faults: Rng) -> Broker {
         let node = Node {
             backend: Box::new(backend),
-            account: Account::new(self.account, &self.region),
+            account: self.options().account,
+            is_lenient: self.is_lenient,
             public_url: self.public_url,
             auto_create: self.auto_create,
             forwards: self.forwards,

@@ -14,6 +14,8 @@ const MAX_MESSAGE_BYTES: usize = 4096;
 pub struct Error {
     pub(crate) code: Code,
     message: Cow<'static, str>,
+    /// How much of the message is SQS's own text. The rest is a hint about this broker.
+    own_bytes: usize,
 }
 
 impl Error {
@@ -25,6 +27,16 @@ impl Error {
     /// What was wrong, in SQS's words.
     pub fn message(&self) -> &str {
         &self.message
+    }
+
+    pub(crate) fn with_hint(mut self, hint: &str) -> Self {
+        self.message.to_mut().push_str(hint);
+        self
+    }
+
+    pub(crate) fn without_hint(mut self) -> Self {
+        self.message.to_mut().truncate(self.own_bytes);
+        self
     }
 
     pub(crate) fn invalid(message: impl Into<Cow<'static, str>>) -> Self {
@@ -70,6 +82,11 @@ impl Error {
 
     pub(crate) fn internal(cause: impl Display) -> Self {
         Code::InternalError.error(cause.to_string())
+    }
+
+    /// SQS's front end refuses this, with no text.
+    pub(crate) fn too_large(hint: &str) -> Self {
+        Code::RequestTooLarge.error("").with_hint(hint)
     }
 
     pub(crate) fn throttled() -> Self {
@@ -154,7 +171,7 @@ impl Code {
             message =
                 format!("{}...", &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]).into();
         }
-        Error { code: self, message }
+        Error { code: self, own_bytes: message.len(), message }
     }
 
     pub(crate) fn wire(self) -> WireCode {

@@ -67,8 +67,12 @@ impl Listener {
         let closing = CancellationToken::new();
         // This starts the timers of stored queues, which are not to wait for a first request.
         let _requests_report_a_failure = broker.node.backend.ready().await;
-        let router =
-            Router { node: broker.node.clone(), access: broker.access.clone(), url: url.clone() };
+        let router = Router {
+            node: broker.node.clone(),
+            access: broker.access.clone(),
+            url: url.clone(),
+            localstack: Default::default(),
+        };
         let accepting = tokio::spawn(accept(socket, Arc::new(router), closing.clone()));
         Ok(Self { broker, address, url, closing, accepting: AbortOnDropHandle::new(accepting) })
     }

@@ -17,6 +17,7 @@ pub(crate) struct Node {
     pub(crate) account: Account,
     pub(crate) public_url: Option<PublicUrl>,
     pub(crate) auto_create: bool,
+    pub(crate) is_lenient: bool,
     pub(crate) forwards: Forwards,
     pub(crate) clock: Clock,
     pub(crate) faults: Injector,

@@ -84,9 +84,9 @@ impl Action for SetQueueAttributes {
 
     async fn run(self, context: &Context<'_>) -> Result<()> {
         required(self.queue_url.as_ref(), "QueueUrl")?;
-        let attributes = not_empty(pairs(self.attributes), "Attributes")?;
+        let attributes = not_empty(pairs(self.attributes), "Attribute.Name")?;
         let queue = context.queue(self.queue_url.as_deref()).await?;
-        let changes = parse_changes(attributes, &queue.name, context).await?;
+        let changes = parse_changes(attributes, &queue.name, false, context).await?;
         let edit = |definition: &mut Definition, now| {
             definition.set_settings(definition.settings.with(&changes)?, now);
             Ok(())
@@ -99,6 +99,7 @@ impl Action for SetQueueAttributes {
 pub(super) async fn parse_changes(
     attributes: Vec<(String, String)>,
     queue: &QueueName,
+    skips_unknown: bool,
     context: &Context<'_>,
 ) -> Result<Changes> {
     // Of one name, the last counts. Each of the others could cost a document and a look-up.
@@ -115,7 +116,7 @@ pub(super) async fn parse_changes(
             targets.extend(context.backend().find(target.as_str()).await?);
         }
     }
-    Changes::parse(attributes, queue, |text| {
+    Changes::parse(attributes, queue, account, skips_unknown, |text| {
         RedrivePolicy::parse(text, queue, account, |name| {
             let target = targets.iter().find(|target| target.name == *name)?;
             Some(target.settings.redrive_allow.clone())

@@ -23,7 +23,22 @@ impl Input<'_> {
             }
             Self::Tree(tree) => A::deserialize(Terse(tree)),
         }
-        .map_err(Error::malformed)
+        .map_err(|error| Error::malformed(in_sqs_words(&error.to_string())))
+    }
+}
+
+/// serde's words for a value of the wrong type, where SQS's own are known.
+fn in_sqs_words(error: &str) -> &str {
+    let mismatch = error.strip_prefix("invalid type: ").and_then(|it| it.split_once(", expected "));
+    let Some((found, expected)) = mismatch else { return error };
+    let is_number = found.starts_with("integer") || found.starts_with("floating point");
+    match () {
+        () if expected.starts_with("a string") && is_number => {
+            "NUMBER_VALUE cannot be converted to String"
+        }
+        () if found == "map" => "Start of structure or map found where not expected",
+        () if expected.starts_with("a list") && is_number => "Unexpected field type",
+        () => error,
     }
 }
 

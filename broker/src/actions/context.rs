@@ -69,7 +69,7 @@ impl<'a> Context<'a> {
         if faults.strikes(|it| it.lost_responses) {
             return Err(Code::ResponseLost.error("The connection closed before the response."));
         }
-        result
+        result.map_err(|error| if faults.hides_hints() { error.without_hint() } else { error })
     }
 
     async fn run_durably<A: Action>(&self, request: A) -> Result<A::Output> {

@@ -36,10 +36,9 @@ async fn queue_at(arn: &str, parameter: &str, context: &Context<'_>) -> Result<A
         None => None,
     };
     queue.ok_or_else(|| {
-        Code::ResourceNotFound.error(format!(
-            "The resource that you specified for the {parameter} parameter doesn't exist.{}",
-            context.node.account.advice_on(arn)
-        ))
+        let text =
+            format!("The resource that you specified for the {parameter} parameter doesn't exist.");
+        Code::ResourceNotFound.error(text).with_hint(&context.node.account.hint_on(arn))
     })
 }
 
@@ -76,6 +75,11 @@ impl Action for StartMessageMoveTask {
         })?;
         if context.backend().list_sources(&source.name, "", 1).await?.is_empty() {
             return Err(Error::invalid("Source queue must be configured as a Dead Letter Queue."));
+        }
+        if destination.as_ref() == Some(&source.name) {
+            return Err(Error::invalid(
+                "Source queue arn and destination queue arn cannot be the same.",
+            ));
         }
         if destination.as_ref().is_some_and(|name| name.is_fifo() != source.name.is_fifo()) {
             return Err(Error::invalid(
@@ -132,8 +136,11 @@ impl Action for ListMessageMoveTasks {
     async fn run(self, context: &Context<'_>) -> Result<TaskList> {
         let source_arn = required(self.source_arn, "SourceArn")?;
         let source = queue_at(&source_arn, "SourceArn", context).await?;
-        let most = in_range(self.max_results, 1..=10, |value| {
-            Error::invalid_value("MaxResults", value, "Must be between 1 and 10, if provided.")
+        let most = in_range(self.max_results, 1..=10, |_| {
+            Error::invalid(
+                "Value for parameter MaxResults is invalid. Reason: You must enter a number that's \
+                 between 1 and 10.",
+            )
         })?;
         let tasks = context.backend().move_tasks(&source).await?;
         let newest = tasks.iter().take(most.unwrap_or(1) as usize);
@@ -187,7 +194,8 @@ impl Action for CancelMessageMoveTask {
                 .filter(|json| json.len() <= MAX_HANDLE_BYTES)
                 .and_then(|json| serde_json::from_slice(&json).ok())
                 .ok_or_else(|| Error::invalid("Value for parameter TaskHandle is invalid."))?;
-        let source = queue_at(&source_arn, "SourceArn", context).await?;
+        let source =
+            queue_at(&source_arn, "SourceArn", context).await.map_err(Error::without_hint)?;
         let task = context.backend().cancel_move_task(&source, &task_id).await?;
         let task = task.ok_or_else(|| Code::ResourceNotFound.error("Task does not exist."))?;
         if task.status != TaskStatus::Running {

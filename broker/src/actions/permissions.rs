@@ -8,7 +8,7 @@ use crate::error::{Error, Result, required};
 use crate::model::action::ActionName;
 use crate::model::definition::Definition;
 use crate::model::name::is_identifier;
-use crate::model::policy::{Grant, Policy};
+use crate::model::policy::{Grant, Policy, is_account};
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -36,7 +36,6 @@ impl Action for AddPermission {
                           1 to 80 in length.";
             return Err(Error::invalid_value("Label", label, reason));
         }
-        let is_account = |id: &str| id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_digit());
         if let Some(id) = accounts.iter().find(|id| !is_account(id)) {
             return Err(Error::invalid_value(
                 "AWSAccountIds",
@@ -44,15 +43,6 @@ impl Action for AddPermission {
                 "Must be a 12-digit account id.",
             ));
         }
-        if let Some(action) = actions.iter().find(|it| *it != "*" && ActionName::parse(it).is_err())
-        {
-            return Err(Error::invalid_value(
-                "ActionName",
-                format_args!("SQS:{action}"),
-                "Please refer to the appropriate WSDL for a list of valid actions.",
-            ));
-        }
-
         let grant = Grant { label: &label, accounts: &accounts, actions: &actions };
         let arn = context.node.account.arn(&queue.name);
         let edit = |definition: &mut Definition, now| {

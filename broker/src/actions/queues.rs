@@ -10,6 +10,7 @@ use super::range::in_range;
 use crate::error::{Error, Result, required};
 use crate::model::action::ActionName;
 use crate::model::name::QueueName;
+use crate::model::policy;
 use crate::model::tags::{self, Tags};
 
 #[derive(Debug, Deserialize)]
@@ -37,7 +38,8 @@ impl Action for CreateQueue {
         let fifo = (attributes.iter())
             .any(|(name, value)| name == "FifoQueue" && value.eq_ignore_ascii_case("true"));
         let name = QueueName::new(&name, fifo)?;
-        let changes = parse_changes(attributes, &name, context).await?;
+        let changes = parse_changes(attributes, &name, context.node.is_lenient, context).await;
+        let changes = changes.map_err(policy::as_for_new_queue)?;
         let mut tags = Tags::new();
         tags::merge(&mut tags, pairs(self.tags), &name)?;
         // Beforehand, or another request could see it for a moment.
@@ -63,7 +65,10 @@ impl Action for GetQueueUrl {
 
     async fn run(self, context: &Context<'_>) -> Result<Located> {
         let name = required(self.queue_name, "QueueName")?;
-        if self.owner.is_some_and(|owner| !owner.is_empty() && owner != context.node.account.id) {
+        if self
+            .owner
+            .is_some_and(|owner| !owner.is_empty() && !context.node.account.is_named_by(&owner))
+        {
             return Err(Error::no_such_queue());
         }
         Ok(Located { queue_url: context.url(&context.find_or_auto_create(&name).await?.name) })
@@ -172,15 +177,17 @@ impl Page {
     const TOKEN_PREFIX: &str = "after:";
 
     fn new(max_results: Option<i64>, token: Option<String>) -> Result<Self> {
-        let asked_size = in_range(max_results, 1..=Self::MAX_SIZE, |value| {
-            let reason = "MaxResults must be an integer between 1 and 1000.";
-            Error::invalid_value("MaxResults", value, reason)
+        let asked_size = in_range(max_results, 1..=Self::MAX_SIZE, |_| {
+            Error::invalid(
+                "Value for parameter MaxResults is invalid. Reason: MaxResults must be an integer \
+                 between 1 and 1000.",
+            )
         })?;
         let after = match token.filter(|token| !token.is_empty()) {
             Some(token) => (BASE64_STANDARD.decode(token).ok())
                 .and_then(|bytes| String::from_utf8(bytes).ok())
                 .and_then(|text| text.strip_prefix(Self::TOKEN_PREFIX).map(str::to_owned))
-                .ok_or_else(|| Error::invalid("Invalid NextToken value."))?,
+                .ok_or_else(|| Error::invalid("Invalid or expired next token."))?,
             None => String::new(),
         };
         Ok(Self { asked_size, after })

@@ -107,7 +107,11 @@ fn required_handle(handle: &Option<String>) -> Result<&str> {
 }
 
 async fn settle_one(entry: Entry<'_>, queue: &Definition, context: &Context<'_>) -> Result<()> {
-    let results = context.backend().settle(queue, &[entry.check(Form::Single)?]).await?;
+    let (receipt, settlement) = entry.check(Form::Single)?;
+    if receipt.queue != queue.id && receipt.queue.is_of(&queue.name) {
+        return Err(Error::no_such_queue());
+    }
+    let results = context.backend().settle(queue, &[(receipt, settlement)]).await?;
     results.into_iter().try_for_each(|result| result.map_err(|it| entry.explain(it, Form::Single)))
 }
 
@@ -170,6 +174,9 @@ impl Entry<'_> {
             ReceiptError::MessageGone => {
                 stale("Message does not exist or is not available for visibility timeout change")
             }
+            ReceiptError::NotAHandle if !handle.bytes().all(is_base64) => {
+                Code::ReceiptHandleIsInvalid.error("The input receipt handle is invalid.")
+            }
             ReceiptError::NotAHandle => Code::ReceiptHandleIsInvalid.error(format!(
                 "The input receipt handle \"{handle}\" is not a valid receipt handle."
             )),
@@ -182,4 +189,8 @@ impl Entry<'_> {
             ),
         }
     }
+}
+
+fn is_base64(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"+/=".contains(&byte)
 }

@@ -24,6 +24,9 @@ use crate::model::quota::{MAX_DELAY_SECONDS, MAX_MESSAGE_BYTES, seconds};
 use crate::model::receipt::QueueId;
 use crate::model::text::Text;
 
+/// A body of this size does not get as far as SQS's own checks. Where that starts is not known.
+const HUGE_BYTES: usize = 2 << 20;
+
 /// A single send, which has a `QueueUrl`, or an entry of a batch, which has an `Id`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -49,6 +52,7 @@ impl Action for SendMessage {
         required(self.queue_url.as_ref(), "QueueUrl")?;
         required(self.message_body.as_ref().filter(|body| body.len() > 0), "MessageBody")?;
         let to = Destination::find(self.queue_url.as_deref(), context).await?;
+        self.check_not_huge(context)?;
         to.check_fifo_ids(&self, Code::MissingParameter)?;
         to.check_size(&self, "are invalid", context)?;
         let mut results = to.send(vec![Ok(self.check(&to, context)?)], context).await?;
@@ -65,6 +69,7 @@ impl Action for SendMessageBatch {
         let entries = required(self.entries, "Entries")?;
         let to = Destination::find(self.queue_url.as_deref(), context).await?;
         let (ids, entries) = batch::check(Self::NAME, entries, |entry| &mut entry.id)?;
+        entries.iter().try_for_each(|entry| entry.check_not_huge(context))?;
         let size: usize = entries.iter().map(SendMessage::size).sum();
         if size > MAX_MESSAGE_BYTES as usize && !context.node.limits.is_relaxed {
             return Err(Code::BatchRequestTooLong.error(format!(
@@ -77,16 +82,24 @@ impl Action for SendMessageBatch {
         }
 
         let check_entry = |(entry, number): (SendMessage, usize)| {
-            batch::maybe_fail_entry(context)?;
             if entry.message_body.as_ref().is_none_or(|body| body.len() == 0) {
-                return Err(Code::EmptyValue.error(format!(
+                let code =
+                    if to.is_fifo() { Code::InvalidParameterValue } else { Code::EmptyValue };
+                return Err(code.error(format!(
                     "No Value Found for SendMessageBatchRequestEntry.{number}.MessageBody."
                 )));
             }
             to.check_size(&entry, "cannot be validated", context)?;
             entry.check(&to, context)
         };
-        let checked = entries.into_iter().zip(1..).map(check_entry).collect();
+        let mut checked: Vec<_> = entries.into_iter().zip(1..).map(check_entry).collect();
+        for entry in &mut checked {
+            match entry {
+                Err(error) if to.is_fifo() => return Err(error.clone()),
+                _ if let Err(fault) = batch::maybe_fail_entry(context) => *entry = Err(fault),
+                _ => {}
+            }
+        }
         Ok(BatchOutput { ids, results: to.send(checked, context).await? })
     }
 }
@@ -193,6 +206,11 @@ impl SendMessage {
         let attributes = self.message_attributes.iter().flat_map(|map| &map.0);
         self.message_body.as_ref().map_or(0, Text::len)
             + attributes.map(|(name, value)| name.len() + value.size()).sum::<usize>()
+    }
+
+    fn check_not_huge(&self, context: &Context<'_>) -> Result<()> {
+        let is_huge = self.message_body.as_ref().is_some_and(|body| body.len() >= HUGE_BYTES);
+        if is_huge && !context.node.limits.is_relaxed { Err(Error::too_large("")) } else { Ok(()) }
     }
 
     fn check(self, to: &Destination, context: &Context<'_>) -> Result<Checked> {

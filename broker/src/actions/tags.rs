@@ -48,6 +48,7 @@ impl Action for UntagQueue {
         context.check_rate(Quota::Untag)?;
         let keys = not_empty(items(self.tag_keys), "TagKeys")?;
         let queue = context.queue(self.queue_url.as_deref()).await?;
+        keys.iter().try_for_each(|key| tags::check_key_length(key))?;
         let edit = |definition: &mut Definition, _| {
             definition.tags.retain(|key, _| !keys.contains(key));
             Ok(())

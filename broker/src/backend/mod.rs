@@ -20,6 +20,7 @@ use uuid::Uuid;
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::limits::{Budget, Limits};
+use crate::model::account::Account;
 use crate::model::counts::{Counts, Summary};
 use crate::model::definition::Definition;
 use crate::model::forwards::Forwards;
@@ -111,7 +112,7 @@ pub(crate) trait Backend: Debug + Send + Sync {
         destination: Option<&Definition>,
     ) -> Result<bool>;
 
-    /// Starts a task for the messages that are visible now, unless one is running.
+    /// Starts a task for the messages that are visible or in flight now, unless one is running.
     async fn start_move_task(
         &self,
         source: &Definition,
@@ -131,6 +132,7 @@ pub(crate) type Edit<'a> = Box<dyn FnOnce(&mut Definition, Timestamp) -> Result<
 /// The broker's settings that concern its queues.
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
+    pub(crate) account: Account,
     pub(crate) clock: Clock,
     pub(crate) limits: Limits,
     pub(crate) cooldowns: bool,

@@ -135,6 +135,10 @@ impl Injector {
         self.with(|state| state.faults.lingering_polls)
     }
 
+    pub(crate) fn hides_hints(&self) -> bool {
+        self.with(|state| state.faults.hides_hints)
+    }
+
     /// Whether a receive that is dropped may still take messages.
     pub(crate) fn can_strand_messages(&self) -> bool {
         self.with(|State { faults, .. }| {

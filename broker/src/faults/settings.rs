@@ -41,6 +41,8 @@ pub struct Faults {
     pub(super) rate_limits: bool,
     pub(crate) denials: f64,
     pub(super) clock_skew: Duration,
+    /// Whether errors have SQS's own text and no more.
+    pub(super) hides_hints: bool,
 }
 
 impl Faults {
@@ -54,7 +56,7 @@ impl Faults {
     ///
     /// The broker's manual lists the figures, which follow what is known of AWS and can change.
     pub fn like_aws() -> Self {
-        Self::new()
+        Self { hides_hints: true, ..Self::new() }
             .partial_receives(1.0)
             .latency(Duration::from_millis(5)..=Duration::from_millis(50))
             .new_queue_delay(Duration::from_secs(1))

@@ -53,8 +53,9 @@ pub(super) async fn read(body: Incoming, node: &Arc<Node>) -> Result<Bytes> {
 async fn read_frames(mut body: Incoming, node: &Arc<Node>) -> Result<Bytes> {
     let limit = node.limits.max_request_bytes;
     let too_large = || {
-        Code::RequestTooLarge
-            .error(format!("The request is too large (max-request-bytes = {limit})."))
+        let error =
+            Error::too_large(&format!("The request is too large (max-request-bytes = {limit})."));
+        if node.faults.hides_hints() { error.without_hint() } else { error }
     };
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());

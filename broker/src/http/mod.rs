@@ -6,6 +6,7 @@ mod body;
 mod browser;
 mod connection;
 mod cors;
+mod localstack;
 mod routes;
 #[cfg(feature = "auth")]
 mod signature;

@@ -12,6 +12,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use tokio_util::sync::CancellationToken;
 
 use super::access::Access;
+use super::localstack::{self, LocalStack};
 use super::{body, cors};
 use crate::actions::Context;
 use crate::error::Result;
@@ -31,6 +32,7 @@ pub(crate) struct Router {
     pub(crate) node: Arc<Node>,
     pub(crate) access: Arc<Access>,
     pub(crate) url: String,
+    pub(crate) localstack: LocalStack,
 }
 
 impl Router {
@@ -79,14 +81,18 @@ impl Router {
             _ if head.method == Method::OPTIONS && self.access.origins.of(head).is_some() => {
                 cors::preflight(head)
             }
-            "/health" => self.health("text/plain", "ok\n", "failing\n").await,
-            // Compose files that were written for LocalStack wait on this.
-            "/_localstack/health" => {
-                let well = r#"{"services": {"sqs": "running"}}"#;
-                self.health("application/json", well, r#"{"services": {"sqs": "error"}}"#).await
+            "/health" => self.health("text/plain", "ok\n".to_owned(), "failing\n").await,
+            path if let Some(page) = path.strip_prefix("/_localstack/") => {
+                self.as_localstack(page).await
+            }
+            path if path.trim_start_matches('/').starts_with("_aws/") => {
+                wire::refuse(head, &localstack::unsupported(), &self.node)
             }
             _ => match self.access.check_sqs(head, body, &self.node) {
-                Ok(()) => wire::answer(head, body, &context).await?,
+                Ok(()) => {
+                    self.localstack.note_use();
+                    wire::answer(head, body, &context).await?
+                }
                 Err(error) => wire::refuse(head, &error, &self.node),
             },
         };
@@ -100,15 +106,30 @@ impl Router {
         response
     }
 
+    async fn as_localstack(&self, page: &str) -> Response<Bytes> {
+        let well = match page.trim_end_matches('/').to_ascii_lowercase().as_str() {
+            "health" => self.localstack.health(self.node.clock.timestamp()),
+            "init" => localstack::ALL_STAGES.to_owned(),
+            "init/boot" | "init/start" | "init/ready" => localstack::STAGE_DONE.to_owned(),
+            _ => {
+                let mut missing = Response::default();
+                *missing.status_mut() = StatusCode::NOT_FOUND;
+                return missing;
+            }
+        };
+        self.health("application/json", well, localstack::FAILING).await
+    }
+
     /// Well, unless the data folder or the database can no longer be written.
     async fn health(
         &self,
         media_type: &'static str,
-        well: &'static str,
+        well: String,
         failing: &'static str,
     ) -> Response<Bytes> {
         let is_well = self.node.backend.ready().await.is_ok();
-        let mut response = wire::response(media_type, if is_well { well } else { failing });
+        let mut response =
+            wire::response(media_type, if is_well { well } else { failing.to_owned() });
         if !is_well {
             *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
         }

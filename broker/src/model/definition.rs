@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::error::{Code, Result};
+use crate::model::account::Account;
 use crate::model::name::QueueName;
 use crate::model::quota::COOLDOWN;
 use crate::model::receipt::QueueId;
@@ -60,11 +61,20 @@ impl Definition {
         self.settings.deduplicates_by_group != (now < self.other_scope_until)
     }
 
+    pub(crate) fn takes_dead_letters_of(&self, source: &QueueName, account: &Account) -> bool {
+        self.settings
+            .redrive_allow
+            .as_ref()
+            .is_none_or(|policy| policy.allows(&account.arn(source)))
+    }
+
     /// Refuses a `CreateQueue` that asks for anything else than this queue has.
     pub(crate) fn check_same(&self, attributes: &Changes, tags: &Tags) -> Result<()> {
         let difference = match self.settings.first_difference(attributes) {
             Some(name) => format!("a different value for attribute {name}"),
-            None if !tags.is_empty() && *tags != self.tags => "different tags".to_owned(),
+            None if !tags.is_empty() && *tags != self.tags => {
+                "a different value for tags ".to_owned()
+            }
             None => return Ok(()),
         };
         Err(Code::QueueNameExists

@@ -15,6 +15,7 @@ use crate::model::text::{self, Text};
 
 const MAX_ATTRIBUTES: usize = 10;
 const MAX_NAME_CHARS: usize = 256;
+const MAX_TYPE_BYTES: usize = 256;
 pub(crate) const TRACE_HEADER: &str = "AWSTraceHeader";
 
 pub(crate) type Digest = [u8; 16];
@@ -131,19 +132,31 @@ pub(crate) fn check_system(sent: Vec<(Name, SentValue)>) -> Result<Option<(Arc<s
                 "Message system attribute name '{name}' is invalid."
             )));
         }
+        let is_empty = value.size() == value.data_type.as_deref().map_or(0, str::len);
+        if is_empty {
+            return Err(Error::invalid(format!(
+                "Message system attribute '{TRACE_HEADER}' must contain a non-empty value of type 'String'."
+            )));
+        }
+        // SQS drops what is no trace header, and takes the message all the same.
         let attribute = check_value(name, value)?;
-        match &attribute.value {
-            Value::Text(text) if attribute.data_type == "String" => {
-                trace_header = digest([&attribute]).map(|digest| (text.clone(), digest));
-            }
-            _ => {
-                return Err(Error::invalid(format!(
-                    "Message system attribute '{TRACE_HEADER}' must be of type 'String'."
-                )));
-            }
+        if let Value::Text(text) = &attribute.value
+            && attribute.data_type.starts_with("String")
+            && is_trace_header(text)
+        {
+            trace_header = digest([&attribute]).map(|digest| (text.clone(), digest));
         }
     }
     Ok(trace_header)
+}
+
+/// X-Ray's header has a field such as `Root=1-5759e988-bd862e3fe1be46a994272793`.
+fn is_trace_header(text: &str) -> bool {
+    let is_hex =
+        |part: &str, length| part.len() == length && part.bytes().all(|it| it.is_ascii_hexdigit());
+    let mut ids =
+        text.split(';').filter_map(|field| field.trim().strip_prefix("Root=1-")?.split_once('-'));
+    ids.any(|(time, random)| is_hex(time, 8) && is_hex(random, 24))
 }
 
 fn check_name(name: &str) -> Result<()> {
@@ -160,7 +173,11 @@ fn check_name(name: &str) -> Result<()> {
     if name.is_empty() || name.chars().count() > MAX_NAME_CHARS {
         refuse("must be shorter than 256 bytes")
     } else if let Some(c) = name.chars().find(|&c| !is_legal(c)) {
-        refuse(&format!("contains invalid non-alphanumeric character '#x{:X}'", u32::from(c)))
+        refuse(&format!(
+            "contains invalid non-alphanumeric character '#x{:X}'. You can use only alphanumeric \
+             characters, hyphens (-), underscores (_), or periods (.)",
+            u32::from(c)
+        ))
     } else if starts_with("AWS.") || starts_with("Amazon.") {
         Err(Error::invalid(
             "You can't use message attribute names beginning with 'AWS.' or 'Amazon'. \
@@ -171,7 +188,7 @@ fn check_name(name: &str) -> Result<()> {
     } else if name.ends_with('.') {
         refuse("must not end with character '.'")
     } else if name.contains("..") {
-        refuse("must not contain successive '.' characters")
+        refuse("must not have successive '.' characters")
     } else {
         Ok(())
     }
@@ -186,6 +203,11 @@ fn check_value(name: Name, sent: SentValue) -> Result<MessageAttribute> {
     }
 
     let data_type = sent.data_type.unwrap_or_default();
+    if data_type.len() > MAX_TYPE_BYTES {
+        return Err(Error::invalid(
+            "Message (user) attribute type must be shorter than 256 bytes.",
+        ));
+    }
     let base = base_type(&data_type).ok_or_else(|| {
         Error::invalid(format!(
             "The type of message (user) attribute '{name}' is invalid. You must use only the \
@@ -201,7 +223,7 @@ fn check_value(name: Name, sent: SentValue) -> Result<MessageAttribute> {
             refuse(format!("contains the invalid binary character '#x{code_point:X}'"))
         })?),
         (_, None, None) => {
-            return Err(refuse(format!("must contain a non-empty value of type '{base}'")));
+            return Err(refuse(format!("must contain a non-empty value of type '{data_type}'")));
         }
         _ => return Err(refuse(format!("with type '{base}' must use field '{field}'"))),
     };
@@ -213,10 +235,7 @@ fn base_type(data_type: &str) -> Option<&'static str> {
     ["String", "Number", "Binary"].into_iter().find(|base| match data_type.strip_prefix(base) {
         Some("") => true,
         Some(label) => {
-            label.len() > 1
-                && label.starts_with('.')
-                && data_type.chars().count() <= MAX_NAME_CHARS
-                && text::first_forbidden(label).is_none()
+            label.len() > 1 && label.starts_with('.') && text::first_forbidden(label).is_none()
         }
         None => false,
     })

@@ -7,12 +7,29 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::{Buf, BufMut};
 
+use super::name::QueueName;
+
 const FIELD_BYTES: usize = 28;
 const HANDLE_BYTES: usize = FIELD_BYTES + 4;
 
 /// One incarnation of a queue: a new queue of the same name has another id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct QueueId(pub(crate) u64);
+
+impl QueueId {
+    const RANDOM_BITS: u32 = 40;
+
+    /// Its high bits come from the name, so that a receipt shows which deleted queue it is from.
+    pub(crate) fn new(name: &QueueName, random: u64) -> Self {
+        let mark = u64::from(crc32fast::hash(name.as_str().as_bytes())) << Self::RANDOM_BITS;
+        Self(mark | (random & ((1 << Self::RANDOM_BITS) - 1)))
+    }
+
+    /// Whether it is, almost surely, the id of some queue that has or had this name.
+    pub(crate) fn is_of(self, name: &QueueName) -> bool {
+        self == Self::new(name, self.0)
+    }
+}
 
 /// A message's place in its queue. Keys rise in the order of arrival.
 pub(crate) type Key = u64;

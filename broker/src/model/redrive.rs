@@ -61,16 +61,15 @@ impl RedrivePolicy {
         if !is_queue_arn(&arn) {
             return Err(refuse(&"Invalid value for deadLetterTargetArn."));
         }
+        let hinted = |reason: &str| refuse(&reason).with_hint(&account.hint_on(&arn));
+        if !account.is_in_region(&arn) {
+            return Err(hinted("Dead-letter target must be in same region as the source."));
+        }
         let (allow_policy, target) = account
             .name_in_arn(&arn)
             .and_then(QueueName::parse)
             .and_then(|target| Some((find(&target)?, target)))
-            .ok_or_else(|| {
-                refuse(&format_args!(
-                    "Dead letter target does not exist.{}",
-                    account.advice_on(&arn)
-                ))
-            })?;
+            .ok_or_else(|| hinted("Dead letter target does not exist."))?;
         if target.is_fifo() != source.is_fifo() {
             return Err(refuse(&"Dead-letter queue must be same type of queue as the source.."));
         }
@@ -102,7 +101,7 @@ pub(crate) enum AllowPolicy {
 }
 
 impl AllowPolicy {
-    pub(crate) fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str, account: &Account) -> Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Document {
@@ -110,27 +109,43 @@ impl AllowPolicy {
             source_queue_arns: Option<Vec<String>>,
         }
 
-        let refuse = |reason| Err(Error::invalid_value("RedriveAllowPolicy", text, reason));
-        let unknown = || {
-            Code::InvalidAttributeValue.error("Invalid value for the parameter RedriveAllowPolicy.")
+        const REFUSAL: &str = "Amazon SQS can't create the redrive allow policy";
+        let refuse = |reason| {
+            Error::invalid_value("RedriveAllowPolicy", text, format_args!("{REFUSAL}. {reason}"))
         };
-        let document: Document = read(text).ok_or_else(unknown)?;
+        let unsupported = || {
+            Code::InvalidAttributeValue.error(format!(
+                "Invalid value for the parameter RedriveAllowPolicy. Reason: {REFUSAL}, as it’s in \
+                 an unsupported format."
+            ))
+        };
+        let document: Document = read(text).ok_or_else(unsupported)?;
         let arns = document.source_queue_arns.unwrap_or_default();
-        match (document.redrive_permission.as_str(), arns.len()) {
-            ("allowAll", 0) => Ok(Self::AllowAll),
-            ("denyAll", 0) => Ok(Self::DenyAll),
-            ("allowAll" | "denyAll", _) => {
-                refuse("sourceQueueArns can be given only when redrivePermission is byQueue.")
+        Err(match (document.redrive_permission.as_str(), arns.len()) {
+            ("allowAll", 0) => return Ok(Self::AllowAll),
+            ("denyAll", 0) => return Ok(Self::DenyAll),
+            ("allowAll" | "denyAll", _) => refuse(
+                "To specify one or more source queue ARNs, you must set redrivePermission to byQueue.",
+            ),
+            ("byQueue", 0) => refuse(
+                "When you specify the byQueue permission type, you must also specify one or more \
+                 sourceQueueArns values.",
+            ),
+            ("byQueue", count) if count > MAX_SOURCE_ARNS => {
+                refuse("The maximum number of source queue ARNs you can specify is 10.")
             }
-            ("byQueue", 1..=MAX_SOURCE_ARNS) if arns.iter().all(|arn| is_queue_arn(arn)) => {
-                Ok(Self::ByQueue(arns))
+            ("byQueue", _) if arns.iter().all(|arn| is_queue_arn(arn)) => {
+                let Some(far) = arns.iter().find(|arn| !account.is_in_region(arn)) else {
+                    return Ok(Self::ByQueue(arns));
+                };
+                refuse("All source queue ARNs must be in the same region as the current SQS queue.")
+                    .with_hint(&account.hint_on(far))
             }
-            ("byQueue", _) => refuse("sourceQueueArns must hold 1 to 10 queue ARNs."),
-            _ => Err(unknown()),
-        }
+            _ => unsupported(),
+        })
     }
 
-    fn allows(&self, source_arn: &str) -> bool {
+    pub(super) fn allows(&self, source_arn: &str) -> bool {
         match self {
             Self::AllowAll => true,
             Self::DenyAll => false,

@@ -82,12 +82,16 @@ impl Changes {
     pub(crate) fn parse(
         attributes: Vec<(String, String)>,
         queue: &QueueName,
+        account: &Account,
+        skips_unknown: bool,
         parse_redrive: impl Fn(&str) -> Result<RedrivePolicy>,
     ) -> Result<Self> {
         let mut changes = Vec::new();
         for (name, value) in attributes {
-            let change = parse_change(&name, value, queue.is_fifo(), &parse_redrive)?;
-            changes.push((name, change));
+            match parse_change(&name, value, queue.is_fifo(), account, &parse_redrive) {
+                Err(error) if skips_unknown && error.code == Code::InvalidAttributeName => {}
+                change => changes.push((name, change?)),
+            }
         }
         let has = |test: fn(&Change) -> bool| changes.iter().any(|(_, change)| test(change));
         if has(|change| matches!(change, Change::KmsKey(Some(_))))
@@ -106,6 +110,7 @@ fn parse_change(
     name: &str,
     value: String,
     fifo: bool,
+    account: &Account,
     parse_redrive: impl Fn(&str) -> Result<RedrivePolicy>,
 ) -> Result<Change> {
     let invalid = || invalid_value(name, "");
@@ -130,9 +135,9 @@ fn parse_change(
         "KmsDataKeyReusePeriodSeconds" => Change::KmsReuse(number(60..=86_400)?),
         "Policy" => Change::Policy(unless_empty.map(str::to_owned).map(Policy::parse).transpose()?),
         "RedrivePolicy" => Change::Redrive(unless_empty.map(parse_redrive).transpose()?),
-        "RedriveAllowPolicy" => {
-            Change::RedriveAllow(unless_empty.map(AllowPolicy::parse).transpose()?)
-        }
+        "RedriveAllowPolicy" => Change::RedriveAllow(
+            unless_empty.map(|it| AllowPolicy::parse(it, account)).transpose()?,
+        ),
         "FifoQueue" if fifo && boolean()? => Change::StayFifo,
         "FifoQueue" if fifo => {
             return Err(invalid_value(name, " Reason: Modifying queue type is not supported."));

@@ -17,12 +17,18 @@ pub(crate) fn merge(
     queue: &QueueName,
 ) -> Result<()> {
     for (key, value) in added {
-        if key.is_empty() || !is_tag_text(&key, 128) {
-            return Err(invalid("key", &key, "1 to 128"));
+        check_key_length(&key)?;
+        if value.chars().count() > 256 {
+            return Err(Error::invalid(
+                "Tag values must be between 0 and 256 characters in length.",
+            ));
         }
-        if !is_tag_text(&value, 256) {
-            return Err(invalid("value", &value, "0 to 256"));
+        if is_reserved(&key) {
+            return Err(Error::invalid(
+                "Caller is an end user and not allowed to mutate system tags",
+            ));
         }
+        check_text("key", &key).and(check_text("value", &value))?;
         tags.insert(key, value);
     }
     if tags.len() > MAX_TAGS {
@@ -31,17 +37,25 @@ pub(crate) fn merge(
     Ok(())
 }
 
-fn is_tag_text(text: &str, most_chars: usize) -> bool {
-    let is_legal = |c: char| c.is_alphanumeric() || c.is_whitespace() || "_.:/=+-@".contains(c);
-    let is_reserved = text.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("aws:"));
-    // Some whitespace, such as a form feed, cannot be written in XML.
-    let is_text = text.chars().all(|c| is_legal(c) && is_allowed(c));
-    text.chars().count() <= most_chars && is_text && !is_reserved
+pub(crate) fn check_key_length(key: &str) -> Result<()> {
+    match key.chars().count() {
+        1..=128 => Ok(()),
+        _ => Err(Error::invalid("Tag keys must be between 1 and 128 characters in length.")),
+    }
 }
 
-fn invalid(part: &str, text: &str, length: &str) -> Error {
-    Error::invalid(format!(
-        "The tag {part} '{text}' is invalid. It must be {length} letters, digits, spaces or \
-         characters of _.:/=+-@ and must not start with 'aws:'."
-    ))
+fn is_reserved(text: &str) -> bool {
+    text.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("aws:"))
+}
+
+fn check_text(part: &str, text: &str) -> Result<()> {
+    let is_legal = |c: char| c.is_alphanumeric() || c.is_whitespace() || "_.:/=+-@".contains(c);
+    // Some whitespace, such as a form feed, cannot be written in XML.
+    if text.chars().all(|c| is_legal(c) && is_allowed(c)) && !is_reserved(text) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "The tag {part} '{text}' is invalid. It must be letters, digits, spaces or characters of \
+         _.:/=+-@ and must not start with 'aws:'."
+    )))
 }

@@ -26,8 +26,8 @@ pub(super) fn result_as_json(action: ActionName, result: Value, id: Uuid) -> Str
     let action = action.as_str();
     let mut response = json!({"ResponseMetadata": {"RequestId": id}});
     if let Value::Object(mut result) = with_maps_as_lists(result) {
-        if let Some(messages) = result.remove("Messages") {
-            result.insert("messages".to_owned(), messages);
+        for (name, here) in [("Messages", "messages"), ("QueueUrls", "queueUrls")] {
+            result.remove(name).map(|list| result.insert(here.to_owned(), list));
         }
         response[format!("{action}Result")] = result.into();
     }

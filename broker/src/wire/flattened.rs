@@ -208,6 +208,9 @@ impl<'a> Node<'a> {
         let Self { value, below, shared_bytes } = self;
         let letters_from = below.partition_point(|(name, _)| &name[shared_bytes..] < "A");
         let (below, unnumbered) = below.split_at_mut(letters_from);
+        if unnumbered.iter().any(|(name, _)| name[shared_bytes..].starts_with("member.")) {
+            return Err(Error::malformed(format!("{name} is a flattened list: write {name}.1")));
+        }
         let lone =
             Self { value: value.filter(|text| !text.is_empty()), below: unnumbered, shared_bytes };
         let mut numbered = Vec::new();

@@ -6,7 +6,7 @@ use hyper::header::{CONTENT_TYPE, HeaderName};
 use hyper::http::request::Parts;
 use serde_json::json;
 
-use super::parts::{header, response, set_header};
+use super::parts::{header, response, set_header, unknown_operation};
 use crate::actions::{self, Context, Input};
 use crate::error::{Code, Error, Result};
 use crate::model::action::ActionName;
@@ -25,7 +25,11 @@ pub(super) async fn answer(
     body: &[u8],
     context: &Context<'_>,
 ) -> Result<Response<Bytes>> {
-    let target = header(head, &TARGET).unwrap_or_default();
+    let target = header(head, &TARGET).ok_or_else(|| Code::InvalidAction.error(""))?;
+    let media_type = header(head, &CONTENT_TYPE).and_then(|it| it.split(';').next());
+    if media_type.is_some_and(|it| it.trim().eq_ignore_ascii_case("application/json")) {
+        return Ok(unknown_operation());
+    }
     let action = target.strip_prefix("AmazonSQS.").ok_or_else(|| Error::invalid_action(target))?;
     let action = ActionName::parse(action)?;
     let text = match str::from_utf8(body).map_err(Error::malformed)?.trim_ascii_start() {
@@ -40,8 +44,11 @@ pub(super) async fn answer(
 
 pub(super) fn refuse(error: &Error) -> Response<Bytes> {
     let code = error.code.wire();
-    let member = if error.code == Code::AccessDenied { "Message" } else { "message" };
-    let body = json!({"__type": code.json_type, member: error.message()});
+    let is_capital = matches!(error.code, Code::AccessDenied | Code::MalformedInput);
+    let mut body = json!({"__type": code.json_type});
+    if !error.message().is_empty() {
+        body[if is_capital { "Message" } else { "message" }] = error.message().into();
+    }
     let mut response = response(MEDIA_TYPE, body.to_string());
     set_header(&mut response, LEGACY_CODE, format_args!("{};{}", code.legacy, error.blamed()));
     response

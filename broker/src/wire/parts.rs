@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use bytes::Bytes;
 use hyper::Response;
+use hyper::StatusCode;
 use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 
@@ -23,4 +24,11 @@ pub(crate) fn set_header(response: &mut Response<Bytes>, name: HeaderName, value
 /// A request's header, if it is there and is ASCII.
 pub(crate) fn header<'a>(head: &'a Parts, name: &HeaderName) -> Option<&'a str> {
     head.headers.get(name)?.to_str().ok()
+}
+
+/// What SQS says to a request that speaks neither protocol.
+pub(super) fn unknown_operation() -> Response<Bytes> {
+    let mut response = response("text/xml", "<UnknownOperationException/>\n");
+    *response.status_mut() = StatusCode::NOT_FOUND;
+    response
 }

@@ -42,8 +42,11 @@ pub(crate) async fn answer(
 pub(crate) fn refuse(head: &Parts, error: &Error, node: &Node) -> Response<Bytes> {
     node.stats.count_error(error);
     let id = Uuid::new_v4();
-    let mut response =
-        if json::is_spoken(head) { json::refuse(error) } else { query::refuse(head, error, id) };
+    let mut response = match error.code {
+        Code::RequestTooLarge if error.message().is_empty() => Response::default(),
+        _ if json::is_spoken(head) => json::refuse(error),
+        _ => query::refuse(head, error, id),
+    };
     *response.status_mut() = error.status();
     with_id(response, id)
 }

@@ -1,14 +1,14 @@
 //! The Query protocol, which older SDKs and hand-written clients speak.
 
 use bytes::Bytes;
+use hyper::Response;
 use hyper::header::ACCEPT;
 use hyper::http::request::Parts;
-use hyper::{Response, StatusCode};
 use uuid::Uuid;
 
 use super::envelope;
 use super::flattened::Parameters;
-use super::parts::{header, response};
+use super::parts::{header, response, unknown_operation};
 use crate::actions::{self, Context, Input};
 use crate::error::{Code, Error, Result};
 use crate::model::action::ActionName;
@@ -23,11 +23,7 @@ pub(super) async fn answer(
     id: Uuid,
 ) -> Result<Response<Bytes>> {
     let parameters = Parameters::parse(&[head.uri.query().unwrap_or_default().as_bytes(), body])?;
-    let Some(action) = parameters.action() else {
-        let mut response = response(XML, "<UnknownOperationException/>");
-        *response.status_mut() = StatusCode::NOT_FOUND;
-        return Ok(response);
-    };
+    let Some(action) = parameters.action() else { return Ok(unknown_operation()) };
     let action = ActionName::parse(action)?;
     let mut request = parameters.into_request(action)?;
 

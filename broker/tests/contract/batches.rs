@@ -136,4 +136,23 @@ on_both_protocols!(
         let answer = queue.ok("DeleteMessageBatch", twice).await;
         assert_eq!(answer, json!({"Successful": [{"Id": "0"}, {"Id": "1"}]}));
     }
+
+    async fn one_bad_entry_fails_a_whole_fifo_batch(sqs: Sqs) {
+        let queue = sqs.queue("q.fifo").await;
+        let good = json!({"MessageBody": "good", "MessageGroupId": "g"});
+        let delayed = json!({"DelaySeconds": 2, "MessageGroupId": "g"});
+        for (bad, expected) in [
+            (delayed.clone(), queue.refused_send(delayed).await),
+            (
+                json!({"MessageBody": ""}),
+                invalid("No Value Found for SendMessageBatchRequestEntry.2.MessageBody."),
+            ),
+        ] {
+            let entries = batch([good.clone(), merged(good.clone(), bad)]);
+            assert_eq!(queue.refused("SendMessageBatch", entries).await, expected);
+        }
+        assert_eq!(queue.counts().await, [0, 0, 0]);
+        queue.ok("SendMessage", good).await;
+        assert_eq!(queue.receive_bodies().await, ["good"], "no deduplication id was kept");
+    }
 );

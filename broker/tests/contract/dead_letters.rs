@@ -49,8 +49,8 @@ on_both_protocols!(
             (policy(&arn("absent"), json!(1)), "Dead letter target does not exist."),
             (
                 policy("arn:aws:sqs:elasticmq:000000000000:q", json!(1)),
-                "Dead letter target does not exist. This broker's region is us-east-1; start it \
-                 with --region elasticmq to change that.",
+                "Dead-letter target must be in same region as the source. This broker's region is \
+                 us-east-1; start it with --region elasticmq to change that.",
             ),
             (
                 policy("arn:aws:sqs:us-east-1:123456789012:q", json!(1)),
@@ -112,14 +112,58 @@ on_both_protocols!(
             let arns = vec![arn("a"); count];
             json!({"redrivePermission": permission, "sourceQueueArns": arns})
         };
-        for (policy, code) in [
-            (json!({"redrivePermission": "byQueue"}), INVALID),
-            (listing("byQueue", 0), INVALID),
-            (listing("byQueue", 11), INVALID),
-            (listing("allowAll", 1), INVALID),
-            (json!({"redrivePermission": "some"}), "InvalidAttributeValue"),
+        let none = "When you specify the byQueue permission type, you must also specify one or more \
+                    sourceQueueArns values.";
+        let elsewhere = ["arn:aws:sqs:eu-west-3:000000000000:a"];
+        for (policy, reason) in [
+            (json!({"redrivePermission": "byQueue"}), none),
+            (listing("byQueue", 0), none),
+            (
+                listing("byQueue", 11),
+                "The maximum number of source queue ARNs you can specify is 10.",
+            ),
+            (
+                listing("allowAll", 1),
+                "To specify one or more source queue ARNs, you must set redrivePermission to byQueue.",
+            ),
+            (
+                json!({"redrivePermission": "byQueue", "sourceQueueArns": elsewhere}),
+                "All source queue ARNs must be in the same region as the current SQS queue. This \
+                 broker's region is us-east-1; start it with --region eu-west-3 to change that.",
+            ),
         ] {
-            assert_eq!(queue.refused_set(allowing(policy)).await.code, code);
+            let reason = format!("Amazon SQS can't create the redrive allow policy. {reason}");
+            let expected = invalid_value("RedriveAllowPolicy", &policy, &reason);
+            assert_eq!(queue.refused_set(allowing(policy)).await, expected);
+        }
+        let unsupported = refusal(
+            "InvalidAttributeValue",
+            "Invalid value for the parameter RedriveAllowPolicy. Reason: Amazon SQS can't create \
+             the redrive allow policy, as it’s in an unsupported format.",
+        );
+        assert_eq!(
+            queue.refused_set(allowing(json!({"redrivePermission": "some"}))).await,
+            unsupported
+        );
+    }
+
+    async fn a_message_stays_in_its_source_while_the_allow_policy_refuses_it(sqs: Sqs) {
+        for (source, target) in [("q", "dead"), ("q.fifo", "dead.fifo")] {
+            let dead = sqs.queue(target).await;
+            let queue = impatient(&sqs, source, redrive(target, 1)).await;
+            let only =
+                |name| json!({"redrivePermission": "byQueue", "sourceQueueArns": [arn(name)]});
+            for refusing in [json!({"redrivePermission": "denyAll"}), only("other")] {
+                dead.set(allowing(refusing)).await;
+                queue.send(&format!("m{}", sqs.request_count())).await;
+                for count in 1..=6 {
+                    assert_eq!(receive_count(&queue.receive_one().await), count);
+                }
+                assert_eq!(dead.counts().await, [0, 0, 0]);
+                dead.set(allowing(only(source))).await;
+                assert_eq!(queue.receive_bodies().await, NONE);
+                dead.delete(&dead.receive_one().await).await;
+            }
         }
     }
 

@@ -53,13 +53,44 @@ async fn a_request_to_a_queue_path_takes_its_queue_from_the_body() {
 }
 
 #[tokio::test]
-async fn either_the_target_or_the_content_type_selects_json() {
+async fn the_target_alone_selects_json_and_is_needed() {
     let sqs = Sqs::start(Protocol::Json).await;
     let bare = || Request::new("POST", "/", "{}");
     let reply = sqs.exchange(bare().header("x-amz-target", "AmazonSQS.ListQueues")).await;
     assert_eq!(reply.json_answer(), Ok(json!({})));
     let reply = sqs.exchange(bare().header("content-type", "application/x-amz-json-1.0")).await;
-    assert_eq!(reply.json_answer().unwrap_err().code, "InvalidAction");
+    let only_the_type = r#"{"__type":"com.amazon.coral.service#UnknownOperationException"}"#;
+    assert_eq!((reply.status, &*reply.body), (400, only_the_type));
+}
+
+#[tokio::test]
+async fn plain_json_is_not_carried_out() {
+    let sqs = Sqs::start(Protocol::Json).await;
+    for media_type in ["application/json", "Application/JSON; charset=utf-8"] {
+        let create = Request::json("CreateQueue", r#"{"QueueName":"q"}"#);
+        let reply = sqs.exchange(create.header("content-type", media_type)).await;
+        assert_eq!((reply.status, &*reply.body), (404, "<UnknownOperationException/>\n"));
+    }
+    assert_eq!(sqs.ok("ListQueues", json!({})).await, json!({}));
+}
+
+#[tokio::test]
+async fn a_list_of_the_wrong_type_is_refused_in_the_words_of_sqs() {
+    let (_, queue) = with_a_queue().await;
+    for (keys, message) in [
+        (json!([1]), "NUMBER_VALUE cannot be converted to String"),
+        (json!([{}]), "Start of structure or map found where not expected"),
+        (json!({}), "Start of structure or map found where not expected"),
+        (json!(1), "Unexpected field type"),
+    ] {
+        for (action, name) in [("UntagQueue", "TagKeys"), ("GetQueueAttributes", "AttributeNames")]
+        {
+            assert_eq!(
+                queue.refused(action, json!({name: keys})).await,
+                refusal("MalformedInput", message)
+            );
+        }
+    }
 }
 
 #[tokio::test]

@@ -72,6 +72,14 @@ on_both_protocols!(
         assert_eq!(times["SentTimestamp"], millis);
         assert_eq!(times["ApproximateFirstReceiveTimestamp"], millis);
     }
+
+    async fn errors_have_no_hints(sqs: Sqs) {
+        let lookup = json!({"QueueUrl": "http://host.example/111111111111/q"});
+        let own = format!("The address {}/ is not valid for this endpoint.", sqs.listener.url());
+        assert!(sqs.refused("ListQueueTags", lookup.clone()).await.message.len() > own.len());
+        sqs.set_faults(Faults::like_aws());
+        assert_eq!(sqs.refused("ListQueueTags", lookup).await.message, own);
+    }
 );
 
 #[tokio::test(start_paused = true)]

@@ -81,4 +81,19 @@ on_both_protocols!(
         let sources = dead.ok("ListDeadLetterSourceQueues", json!({})).await;
         assert_eq!(sources, json!({"queueUrls": [kept.url]}));
     }
+
+    async fn a_bad_page_is_refused_in_the_words_of_sqs(sqs: Sqs) {
+        let size = "Value for parameter MaxResults is invalid. Reason: MaxResults must be an integer \
+                    between 1 and 1000.";
+        for (page, message) in [
+            (json!({"MaxResults": 0}), size),
+            (json!({"MaxResults": 1001}), size),
+            (
+                json!({"MaxResults": 1, "NextToken": "not a token"}),
+                "Invalid or expired next token.",
+            ),
+        ] {
+            assert_eq!(sqs.refused("ListQueues", page).await, invalid(message));
+        }
+    }
 );

@@ -25,6 +25,7 @@ mod listing;
 mod long_polling;
 mod message_attributes;
 mod move_tasks;
+mod moving;
 mod permissions;
 mod query_protocol;
 mod queue_attributes;

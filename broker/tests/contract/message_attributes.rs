@@ -32,21 +32,28 @@ on_both_protocols!(
         let refused =
             async |name: &str| queue.refused_send(carrying(json!({name: string("v")}))).await;
         let about = |fault| invalid(format!("Message (user) attribute name {fault}."));
+        let character = |hex| {
+            invalid(format!(
+                "Message (user) attribute name contains invalid non-alphanumeric character '#x{hex}'. \
+                 You can use only alphanumeric characters, hyphens (-), underscores (_), or periods (.)."
+            ))
+        };
         let reserved = invalid(
             "You can't use message attribute names beginning with 'AWS.' or 'Amazon'. These \
              strings are reserved for internal use.",
         );
         for (name, expected) in [
             (&*"x".repeat(257), about("must be shorter than 256 bytes")),
-            ("a§", about("contains invalid non-alphanumeric character '#xA7'")),
-            ("a b", about("contains invalid non-alphanumeric character '#x20'")),
+            ("a§", character("A7")),
+            ("a b", character("20")),
+            ("a..b", about("must not have successive '.' characters")),
             (".a", about("must not begin with character '.'")),
             ("aWs.a", reserved.clone()),
             ("AMAZON.a", reserved),
         ] {
             assert_eq!(refused(name).await, expected);
         }
-        for name in ["", "a.", "a..b"] {
+        for name in ["", "a."] {
             assert_eq!(refused(name).await.code, INVALID, "{name}");
         }
         let too_many =
@@ -146,6 +153,32 @@ on_both_protocols!(
         let (highest, lowest) = (format!("10e{}", i64::MAX), format!("0.01e{}", i64::MIN));
         for bad in ["1.1e126", "-1e127", "9e-129", "1e99999999999999999999", &highest, &lowest] {
             assert_eq!(refused(bad).await.code, INVALID, "{bad}");
+        }
+    }
+
+    async fn a_type_has_256_bytes_at_most(sqs: Sqs) {
+        let queue = sqs.queue("q").await;
+        for label in ["x".repeat(250), "é".repeat(125)] {
+            let attribute = carrying(json!({"a": typed(&format!("String.{label}"), "v")}));
+            let expected = invalid("Message (user) attribute type must be shorter than 256 bytes.");
+            assert_eq!(queue.refused_send(attribute).await, expected);
+        }
+    }
+
+    async fn no_value_is_reported_with_the_whole_type_and_a_misplaced_one_with_the_base(sqs: Sqs) {
+        let queue = sqs.queue("q").await;
+        for (value, ending) in [
+            (
+                json!({"DataType": "String.custom"}),
+                "must contain a non-empty value of type 'String.custom'.",
+            ),
+            (
+                json!({"DataType": "String.custom", "BinaryValue": "AA=="}),
+                "with type 'String' must use field 'String'.",
+            ),
+        ] {
+            let message = queue.refused_send(carrying(json!({"a": value}))).await.message;
+            assert!(message.ends_with(ending), "{message}");
         }
     }
 );

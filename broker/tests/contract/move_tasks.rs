@@ -82,7 +82,7 @@ on_both_protocols!(
         assert_ne!(new["SequenceNumber"], old["SequenceNumber"]);
     }
 
-    async fn a_task_covers_only_what_was_visible_when_it_started(sqs: Sqs) {
+    async fn a_task_covers_what_was_visible_or_in_flight_when_it_started(sqs: Sqs) {
         let (_, dead) = dead_letter(&sqs, "q", "dead", &["held", "1", "2"]).await;
         let other = sqs.queue("other").await;
         dead.receive_one().await;
@@ -90,8 +90,8 @@ on_both_protocols!(
         sqs.ok(START, from_dead(task)).await;
         dead.send("later").await;
         sqs.advance(5);
-        assert_eq!(other.receive_bodies().await, ["1", "2"]);
-        assert_eq!(dead.counts().await, [1, 1, 0]);
+        assert_eq!(other.receive_bodies().await, ["held", "1", "2"]);
+        assert_eq!(dead.counts().await, [1, 0, 0]);
         assert_eq!(latest(&sqs).await["DestinationArn"], arn("other"));
     }
 
@@ -215,6 +215,38 @@ on_both_protocols!(
         ] {
             assert_eq!(sqs.refused(CANCEL, json!({"TaskHandle": handle})).await, expected);
         }
+    }
+
+    async fn a_task_cannot_move_into_its_source(sqs: Sqs) {
+        dead_letter(&sqs, "q", "dead", &["m"]).await;
+        let refused = sqs.refused(START, from_dead(json!({"DestinationArn": arn("dead")}))).await;
+        assert_eq!(
+            refused,
+            invalid("Source queue arn and destination queue arn cannot be the same.")
+        );
+        assert_eq!(
+            sqs.ok("ListMessageMoveTasks", from_dead(json!({}))).await["Results"],
+            Value::Null
+        );
+    }
+
+    async fn one_to_ten_tasks_are_listed(sqs: Sqs) {
+        dead_letter(&sqs, "q", "dead", &[]).await;
+        let expected = invalid(
+            "Value for parameter MaxResults is invalid. Reason: You must enter a number that's \
+             between 1 and 10.",
+        );
+        for most in [0, 11] {
+            let list = from_dead(json!({"MaxResults": most}));
+            assert_eq!(sqs.refused("ListMessageMoveTasks", list).await, expected);
+        }
+    }
+
+    async fn a_handle_of_another_region_gets_no_hint(sqs: Sqs) {
+        let source = "arn:aws:sqs:eu-west-3:000000000000:dead";
+        let task = json!({"taskId": "00000000-0000-4000-8000-000000000000", "sourceArn": source});
+        let cancel = json!({"TaskHandle": BASE64_STANDARD.encode(task.to_string())});
+        assert_eq!(sqs.refused(CANCEL, cancel).await, not_found("SourceArn"));
     }
 );
 

@@ -8,6 +8,10 @@ fn grant(label: &str, accounts: &[&str], actions: &[&str]) -> Value {
     json!({"Label": label, "AWSAccountIds": accounts, "Actions": actions})
 }
 
+fn holding(statement: &Value) -> Value {
+    json!({"Policy": json!({"Statement": [statement]}).to_string()})
+}
+
 async fn policy(queue: &Queue) -> Option<Value> {
     Some(queue.attributes().await["Policy"].as_str()?.parse().unwrap())
 }
@@ -48,6 +52,8 @@ on_both_protocols!(
         let unknown = queue.refused("RemovePermission", json!({"Label": "l"})).await;
         assert_eq!(unknown, invalid_value("Label", "l", "can't find label."));
         queue.ok("AddPermission", grant("l", &[ACCOUNT], &["*"])).await;
+        let unknown = queue.refused("RemovePermission", json!({"Label": "m"})).await;
+        assert_eq!(unknown, invalid_value("Label", "m", "can't find label on existing policy."));
         assert_eq!(
             add(grant("l", &[ACCOUNT], &["*"])).await,
             invalid_value("Label", "l", "Already exists.")
@@ -76,7 +82,7 @@ on_both_protocols!(
         );
         assert_eq!(
             add(eight).await,
-            refusal("OverLimit", "8 Actions were found, maximum allowed is 7.")
+            refusal("OverLimit", "8 Actions were found, maximum allowed is 7. ")
         );
     }
 
@@ -103,21 +109,81 @@ on_both_protocols!(
         }
         let full = policy(&queue).await;
         assert_eq!(
-            queue.refused("AddPermission", grant("20", &[ACCOUNT], &["*"])).await.code,
-            "OverLimit"
+            queue.refused("AddPermission", grant("20", &[ACCOUNT], &["*"])).await,
+            refusal("OverLimit", "21 Statements were found, maximum allowed is 20. ")
         );
 
         let principals: Vec<_> = (0..51).map(|n| format!("{n:012}")).collect();
         let conditions: Value = (0..11).map(|n| (format!("key{n}"), "v")).collect();
-        for statements in [
-            json!(vec![json!({"Effect": "Allow"}); 21]),
-            json!([{"Sid": "x".repeat(8192)}]),
-            json!([{"Principal": {"AWS": principals}}]),
-            json!([{"Condition": {"StringEquals": conditions}}]),
+        let found = |what, most| {
+            format!(
+                "{} {what} were found in a statement from the submitted policy, max allowed is {most}",
+                most + 1
+            )
+        };
+        let bad_value = "InvalidAttributeValue";
+        for (statements, on_set, on_create, message) in [
+            (
+                json!(vec![json!({"Effect": "Allow"}); 21]),
+                "OverLimit",
+                INVALID,
+                "21 statements were found in the submitted policy, max allowed is 20".to_owned(),
+            ),
+            (
+                json!([{"Sid": "x".repeat(8192)}]),
+                "OverLimit",
+                "OverLimit",
+                "Submitted policy is over max allowed size.".to_owned(),
+            ),
+            (json!([{"Action": vec!["sqs:*"; 8]}]), "OverLimit", "OverLimit", found("actions", 7)),
+            (
+                json!([{"Condition": {"StringEquals": conditions}}]),
+                "OverLimit",
+                INVALID,
+                found("conditions", 10),
+            ),
+            (
+                json!([{"Principal": {"AWS": principals}}]),
+                bad_value,
+                bad_value,
+                format!("Invalid value for the parameter {}.", found("principals", 50)),
+            ),
         ] {
             let attributes = json!({"Policy": json!({"Statement": statements}).to_string()});
-            assert_eq!(queue.refused_set(attributes).await.code, "OverLimit");
+            let create = json!({"QueueName": "new", "Attributes": attributes});
+            assert_eq!(sqs.refused("CreateQueue", create).await, refusal(on_create, &message));
+            assert_eq!(queue.refused_set(attributes).await, refusal(on_set, message));
         }
         assert_eq!(policy(&queue).await, full);
+    }
+
+    async fn an_action_must_be_a_right(sqs: Sqs) {
+        let queue = sqs.queue("q").await;
+        for right in ["sqs:*", "sqs:SendMessage", "SQS:sendMESSAGE"] {
+            queue.set(holding(&json!({"Action": right}))).await;
+        }
+        for action in ["sqs:Send*", "sqs:SendMessageBatch", "sqs:Fly", "*"] {
+            let reason = "Please refer to the appropriate WSDL for a list of valid actions.";
+            let refused = queue.refused_set(holding(&json!({"Action": ["sqs:*", action]}))).await;
+            assert_eq!(refused, invalid_value("ActionName", action, reason));
+        }
+    }
+
+    async fn a_policy_reads_back_with_a_version_and_whole_principals(sqs: Sqs) {
+        let queue = sqs.queue_with("q", holding(&json!({"Principal": {"AWS": ACCOUNT}}))).await;
+        let statement = json!({"Principal": {"AWS": format!("arn:aws:iam::{ACCOUNT}:root")}});
+        assert_eq!(
+            policy(&queue).await,
+            Some(json!({"Version": "2008-10-17", "Statement": [statement]}))
+        );
+    }
+
+    async fn creating_again_ignores_the_sid_and_keeps_the_stored_one(sqs: Sqs) {
+        let queue = sqs.queue_with("q", holding(&json!({"Sid": "first", "Action": "sqs:*"}))).await;
+        sqs.queue_with("q", holding(&json!({"Sid": "second", "Action": "sqs:*"}))).await;
+        assert_eq!(policy(&queue).await.unwrap()["Statement"][0]["Sid"], "first");
+        let other =
+            json!({"QueueName": "q", "Attributes": holding(&json!({"Action": "sqs:PurgeQueue"}))});
+        assert_eq!(sqs.refused("CreateQueue", other).await.code, "QueueAlreadyExists");
     }
 );

@@ -204,3 +204,27 @@ async fn both_protocols_share_one_state() {
     through_json.delete(&queue.receive_one().await).await;
     assert_eq!(queue.counts().await, [0, 0, 0]);
 }
+
+#[tokio::test]
+async fn a_list_written_with_member_is_malformed() {
+    let sqs = Sqs::start(Protocol::Query).await;
+    sqs.queue("q").await;
+    for (action, list) in [
+        ("GetQueueAttributes", "AttributeName"),
+        ("GetQueueAttributes", "AttributeNames"),
+        ("UntagQueue", "TagKeys"),
+    ] {
+        let form = format!("Action={action}&QueueUrl=q&{list}.member.1=All");
+        let answer = sqs.exchange(Request::form("/", form)).await.query_answer(action);
+        assert_eq!(answer.unwrap_err().code, "MalformedInput", "{list}");
+    }
+}
+
+#[tokio::test]
+async fn a_list_of_queues_in_json_is_named_in_lower_case() {
+    let sqs = Sqs::start(Protocol::Query).await;
+    let queue = sqs.queue("q").await;
+    let list = Request::get("/?Action=ListQueues").header("accept", "application/json");
+    let answer: Value = sqs.exchange(list).await.body.parse().unwrap();
+    assert_eq!(answer["ListQueuesResponse"]["ListQueuesResult"], json!({"queueUrls": [queue.url]}));
+}

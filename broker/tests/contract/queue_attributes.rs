@@ -172,4 +172,8 @@ on_both_protocols!(
                        either enable KMS SSE or SQS SSE.";
         assert_eq!(refused_both_ways(&queue, both).await, refusal("InvalidAttributeName", message));
     }
+
+    async fn setting_no_attribute_is_refused(sqs: Sqs) {
+        assert_eq!(sqs.queue("q").await.refused_set(json!({})).await, missing("Attribute.Name"));
+    }
 );

@@ -99,15 +99,18 @@ on_both_protocols!(
         let nonsense =
             |h| (h, format!("The input receipt handle \"{h}\" is not a valid receipt handle."));
         for (handle, message) in [
-            nonsense("garbage é"),
+            ("an-invented-handle", "The input receipt handle is invalid.".to_owned()),
+            ("garbage é", "The input receipt handle is invalid.".to_owned()),
+            nonsense("INVALID"),
             nonsense("AAAA"),
-            nonsense(&foreign[..foreign.len() - 4]),
             (&foreign, format!("The receipt handle \"{foreign}\" is not valid for this queue.")),
         ] {
             let (held, single) = (json!({"ReceiptHandle": handle}), refusal(BAD_HANDLE, &message));
             assert_refused(&queue, DELETE, &held, &single, &message).await;
             assert_refused(&queue, CHANGE, &held, &single, &message).await;
         }
+        let cut_short = json!({"ReceiptHandle": foreign[..foreign.len() - 4]});
+        assert_eq!(other.refused(DELETE, cut_short).await.code, BAD_HANDLE);
         assert_eq!(other.counts().await, [0, 1, 0]);
     }
 
@@ -119,7 +122,8 @@ on_both_protocols!(
         queue.ok("DeleteQueue", json!({})).await;
         sqs.queue("q").await.send("new").await;
         queue.receive_one().await;
-        let _either_way = queue.call(DELETE, handle(&old)).await;
+        assert_eq!(queue.refused(DELETE, handle(&old)).await, sqs.no_such_queue());
+        assert_eq!(queue.hide(&old, 0).await, Err(sqs.no_such_queue()));
         assert_eq!(queue.counts().await, [0, 1, 0]);
     }
 

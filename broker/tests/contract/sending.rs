@@ -119,13 +119,31 @@ on_both_protocols!(
 
     async fn the_trace_header_is_the_only_system_attribute_a_sender_may_set(sqs: Sqs) {
         let queue = sqs.queue("q").await;
-        for attributes in [
-            json!({"SenderId": string(TRACE)}),
-            json!({"AWSTraceHeader": typed("Number", "1")}),
-            json!({"AWSTraceHeader": typed("Binary", "AA==")}),
-        ] {
-            let send = json!({"MessageSystemAttributes": attributes});
-            assert_eq!(queue.refused_send(send).await.code, INVALID);
+        let send = json!({"MessageSystemAttributes": {"SenderId": string(TRACE)}});
+        assert_eq!(queue.refused_send(send).await.code, INVALID);
+    }
+
+    async fn what_is_no_trace_header_is_dropped_unless_it_is_empty(sqs: Sqs) {
+        let queue = sqs.queue("q").await;
+        let tracing = |value| json!({"MessageSystemAttributes": {"AWSTraceHeader": value}});
+        for value in [string("hello"), typed("Number", "1"), typed("Binary", "AA==")] {
+            queue.send_with("m", tracing(value)).await;
+            assert_eq!(queue.receive_one().await["Attributes"]["AWSTraceHeader"], Value::Null);
+        }
+        let empty = "Message system attribute 'AWSTraceHeader' must contain a non-empty value of type 'String'.";
+        assert_eq!(queue.refused_send(tracing(string(""))).await, invalid(empty));
+    }
+
+    async fn a_body_of_two_mebibytes_gets_a_bare_413(sqs: Sqs) {
+        let queue = sqs.queue("q").await;
+        let message = |bytes| json!({"MessageBody": "x".repeat(bytes)});
+        assert_eq!(queue.refused_send(message((1 << 20) + 1)).await.code, INVALID);
+        for (action, huge) in
+            [("SendMessage", message(2 << 20)), ("SendMessageBatch", batch([message(2 << 20)]))]
+        {
+            let reply =
+                sqs.exchange(sqs.request(action, &merged(huge, json!({"QueueUrl": "q"})))).await;
+            assert_eq!((reply.status, &*reply.body), (413, ""));
         }
     }
 

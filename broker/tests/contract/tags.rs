@@ -48,4 +48,31 @@ on_both_protocols!(
         assert_eq!(refusal, invalid("Too many tags added for queue q."));
         assert_eq!(tags(&queue).await, fifty);
     }
+
+    async fn bad_tags_are_refused_in_the_words_of_sqs(sqs: Sqs) {
+        let queue = sqs.queue("q").await;
+        let (long_key, bad_key) =
+            ("k".repeat(129), "Tag keys must be between 1 and 128 characters in length.");
+        for (tags, message) in [
+            (json!({&long_key: "v"}), bad_key),
+            (json!({"": "v"}), bad_key),
+            (
+                json!({"k": "v".repeat(257)}),
+                "Tag values must be between 0 and 256 characters in length.",
+            ),
+            (json!({"aws:k": "v"}), "Caller is an end user and not allowed to mutate system tags"),
+        ] {
+            assert_eq!(queue.refused("TagQueue", json!({"Tags": tags})).await, invalid(message));
+        }
+        queue.ok("TagQueue", json!({"Tags": {"k": "v"}})).await;
+        assert_eq!(
+            queue.refused("UntagQueue", json!({"TagKeys": ["k", long_key]})).await,
+            invalid(bad_key)
+        );
+        assert_eq!(queue.ok("ListQueueTags", json!({})).await["Tags"], json!({"k": "v"}));
+
+        let again = sqs.refused("CreateQueue", json!({"QueueName": "q", "tags": {"k": "w"}})).await;
+        let message = "A queue already exists with the same name and a different value for tags ";
+        assert_eq!(again, refusal("QueueAlreadyExists", message));
+    }
 );

@@ -83,7 +83,7 @@ impl Catalog {
         if state.by_name.len() >= max_queues {
             return Err(Error::too_many_queues(max_queues));
         }
-        let id = QueueId(state.ids.u64(..));
+        let id = QueueId::new(&name, state.ids.u64(..));
         let definition = Definition::new(id, name, settings, tags, now);
         self.resources.check_room(definition.footprint())?;
         let queue = Queue::new(definition, state.ids.fork());

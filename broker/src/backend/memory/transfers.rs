@@ -58,8 +58,9 @@ impl Transfers {
         request: &ReceiveRequest,
         work: WorkLimit,
     ) -> Result<Option<Taken>> {
+        let is_refused = self.are_dead_letters_refused(live) == Some(true);
         let receive = |queue: &mut Queue, now| {
-            let redrive = queue.settings().redrive.as_ref();
+            let redrive = queue.settings().redrive.as_ref().filter(|_| !is_refused);
             let target = redrive.and_then(|policy| self.dead_letter_route(&policy.target));
             let conditions = ReceiveConditions {
                 dead_letter: target.is_some().then_some(work),
@@ -84,6 +85,17 @@ impl Transfers {
             });
         }
         Ok(taken)
+    }
+
+    /// It locks one queue after the other, so it cannot be part of the receive.
+    fn are_dead_letters_refused(&self, live: &LiveQueue) -> Option<bool> {
+        let source = live.definition()?;
+        let target = self.catalog.find(source.settings.redrive.as_ref()?.target.as_str())?;
+        Some(
+            !target
+                .definition()?
+                .takes_dead_letters_of(&source.name, &self.catalog.options.account),
+        )
     }
 
     /// Where dead letters go, and their copies. `None` keeps them where they are: their queue is

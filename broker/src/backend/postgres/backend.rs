@@ -98,8 +98,10 @@ impl Backend for PostgresBackend {
             if let Some(existing) = self.find(name.as_str()).await? {
                 return existing.check_same(attributes, &tags).map(|()| existing);
             }
-            let (id, now) =
-                (QueueId(Uuid::new_v4().as_u64_pair().1), self.database.options.clock.timestamp());
+            let (id, now) = (
+                QueueId::new(&name, Uuid::new_v4().as_u64_pair().1),
+                self.database.options.clock.timestamp(),
+            );
             let queue = Definition::new(
                 id,
                 name.clone(),

@@ -65,7 +65,7 @@ impl Request {
         Ok(reply)
     }
 
-    pub(super) async fn send_unchecked(
+    pub(crate) async fn send_unchecked(
         mut self,
         address: SocketAddr,
         host: SocketAddr,
@@ -107,8 +107,9 @@ impl Reply {
             return Ok(body);
         }
         let (code, fault) = self.header("x-amzn-query-error").split_once(';').unwrap();
-        let refusal = Refusal::read(self.status, fault, code, text(&body["message"]));
-        assert_eq!(body, json!({"__type": refusal.json_type(), "message": refusal.message}));
+        let member = if code == "MalformedInput" { "Message" } else { "message" };
+        let refusal = Refusal::read(self.status, fault, code, text(&body[member]));
+        assert_eq!(body, json!({"__type": refusal.json_type(), member: refusal.message}));
         Err(refusal)
     }
 

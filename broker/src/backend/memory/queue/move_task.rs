@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::event::Event;
 use super::state::Queue;
 use super::work_limit::WorkLimit;
-use crate::model::message::{Content, Message, Phase, Progress};
+use crate::model::message::{Content, Message, Progress};
 use crate::model::move_task::{MoveTask, TaskStatus};
 use crate::model::name::QueueName;
 use crate::model::receipt::Key;
@@ -31,7 +31,7 @@ impl Queue {
         self.running_task().map(MoveTask::next_move_at)
     }
 
-    /// Starts a task for the messages that are visible now, unless one is running.
+    /// Starts a task for the messages that are visible or in flight now, unless one is running.
     pub(crate) fn start_move_task(
         &mut self,
         destination: Option<QueueName>,
@@ -41,7 +41,8 @@ impl Queue {
         if self.running_task().is_some() {
             return None;
         }
-        let (id, to_move) = (self.new_id(), self.counts().visible as u64);
+        let (id, counts) = (self.new_id(), self.counts());
+        let to_move = (counts.visible + counts.in_flight) as u64;
         let task = MoveTask {
             id,
             destination,
@@ -134,8 +135,8 @@ impl Queue {
     }
 }
 
-/// One that was received and given back since the start is still the task's.
+/// All do but those that were delayed at its start, and have not been received since.
 fn belongs_to(task: &MoveTask, message: &Message) -> bool {
-    let Progress { phase, visible_at, received_at, .. } = message.progress;
-    phase == Phase::Visible && (visible_at <= task.started_at || received_at > task.started_at)
+    let Progress { visible_at, delivered_here, .. } = message.progress;
+    delivered_here || visible_at <= task.started_at
 }

@@ -1,4 +1,4 @@
-//! The files and tables of format 1. Its blobs are in `backend/records.rs`.
+//! The files and tables of a data folder. Its blobs are in `backend/records.rs`.
 
 use std::io;
 use std::ops::RangeInclusive;
