@@ -55,6 +55,8 @@ pub struct BrokerBuilder {
     faults: Faults,
     limits: Limits,
     access: Access,
+    #[cfg(feature = "postgres")]
+    database_listen_url: Option<String>,
 }
 
 impl BrokerBuilder {
@@ -72,6 +74,8 @@ impl BrokerBuilder {
             faults: Faults::new(),
             limits: Limits::new(),
             access: Access::default(),
+            #[cfg(feature = "postgres")]
+            database_listen_url: None,
         }
     }
 
@@ -195,9 +199,23 @@ impl BrokerBuilder {
     /// If the URL is invalid, no host takes writes, the role lacks a right, or the schema is newer.
     #[cfg(feature = "postgres")]
     pub async fn connect(self, database_url: &str) -> Result<Broker, DatabaseError> {
-        let (backend, (for_faults, _)) =
-            (PostgresBackend::connect(self.options(), database_url).await?, self.rngs());
+        let (backend, (for_faults, _)) = (
+            PostgresBackend::connect(
+                self.options(),
+                database_url,
+                self.database_listen_url.as_deref(),
+            )
+            .await?,
+            self.rngs(),
+        );
         Ok(self.on(backend, for_faults))
+    }
+
+    /// For a node that [connects](Self::connect) through a pooler: the database's own address, on
+    /// which it hears at once of sends to other nodes. Without it, a poll can wake a second late.
+    #[cfg(feature = "postgres")]
+    pub fn database_listen_url(self, url: impl Into<String>) -> Self {
+        Self { database_listen_url: Some(url.into()), ..self }
     }
 
     fn rngs(&self) -> (Rng, Rng) {

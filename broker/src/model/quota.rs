@@ -18,3 +18,13 @@ pub(crate) const FIFO_MEMORY: Duration = Duration::from_secs(300);
 pub(crate) fn seconds(count: u32) -> Duration {
     Duration::from_secs(count.into())
 }
+/// As many as `ListMessageMoveTasks` can show.
+pub(crate) const TASKS_KEPT: usize = 10;
+pub(crate) const LONGEST_TASK: Duration = Duration::from_secs(36 * 3600);
+/// On a standard queue that allows more, a message received this often goes to the back.
+pub(crate) const RECEIVES_BEFORE_GOING_BACK: u32 = 3;
+/// Below these a tenant is never noisy, so that a queue with little traffic keeps its order.
+pub(crate) const NOISY_IN_FLIGHT: usize = 30;
+pub(crate) const NOISY_BUSY_TIME: Duration = Duration::from_secs(30);
+/// How long processing time counts against a tenant, at most.
+pub(crate) const BUSY_WINDOW: Duration = Duration::from_secs(300);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// From this many visible messages on, AWS's receives come back full.
-const DEEP_QUEUE: usize = 1000;
+pub(crate) const DEEP_QUEUE: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ReceiveRequest {

@@ -8,9 +8,11 @@ use tokio::task::JoinSet;
 use uuid::Uuid;
 
 use super::chores::Chores;
+use super::code::Parameters;
 use super::connector::Connector;
-use super::database::{Database, Parameters};
+use super::database::Database;
 use super::error::DatabaseError;
+use super::listener::Listener;
 use super::lookups::Lookups;
 use super::rows::id_of;
 use super::schema;
@@ -38,16 +40,21 @@ pub(crate) struct PostgresBackend {
 }
 
 impl PostgresBackend {
-    pub(crate) async fn connect(options: Options, url: &str) -> Result<Self, DatabaseError> {
-        let connector = Connector::new(url)?;
-        schema::prepare(&mut connector.connect().await?).await?;
-        let database = Arc::new(Database::new(connector, options)?);
+    pub(crate) async fn connect(
+        options: Options,
+        url: &str,
+        listen_url: Option<&str>,
+    ) -> Result<Self, DatabaseError> {
+        let (connector, listener) = (Connector::new(url)?, Listener::new(listen_url)?);
+        let mut connection = connector.listen(listener.ear()).await?;
+        let code = schema::prepare(&mut connection).await?;
+        let database = Arc::new(Database::new(connector, code, options)?);
         let (lookups, desks) = (Arc::<Lookups>::default(), Arc::new(Desks::new(database.clone())));
         let chores = Arc::new(Chores::new(database.clone()));
-        let watcher = Watcher { database: database.clone(), desks: desks.clone() };
-        let connection = watcher.connect().await?;
-
-        let mut tasks = JoinSet::from_iter([watcher.run(connection)]);
+        listener.wake(&desks);
+        let watcher = Watcher { database: database.clone(), desks: desks.clone(), listener };
+        watcher.adopt(connection).await?;
+        let mut tasks = JoinSet::from_iter([watcher.run()]);
         let parts = (lookups.clone(), database.clone());
         tasks.spawn(async move { parts.0.serve(&parts.1).await });
         let parts = (chores.clone(), desks.clone());
@@ -116,7 +123,7 @@ impl Backend for PostgresBackend {
     }
 
     async fn list(&self, prefix: &str, after: &str, most: usize) -> Result<Vec<QueueName>> {
-        self.database.names("SELECT sqs_broker.list_queues($1, $2, $3)", prefix, after, most).await
+        self.database.names("list_queues", prefix, after, most).await
     }
 
     async fn list_sources(
@@ -125,9 +132,7 @@ impl Backend for PostgresBackend {
         after: &str,
         most: usize,
     ) -> Result<Vec<QueueName>> {
-        self.database
-            .names("SELECT sqs_broker.list_sources($1, $2, $3)", target.as_str(), after, most)
-            .await
+        self.database.names("list_sources", target.as_str(), after, most).await
     }
 
     async fn redefine(&self, queue: &Definition, edit: Edit<'_>) -> Result<()> {
@@ -204,8 +209,11 @@ impl Backend for PostgresBackend {
         let (key, destination) = (message.key.cast_signed(), destination.map(|it| id_of(it.id)));
         let parameters: Parameters<'_> =
             &[&id_of(queue.id), &key, &message.id, &destination, &self.database.time()];
-        let sql = "SELECT sqs_broker.take_out($1, $2, $3, $4, $5)";
-        self.database.value::<Option<bool>>(sql, parameters).await?.ok_or_else(Error::no_such_queue)
+        let function = "take_out";
+        self.database
+            .value::<Option<bool>>(function, parameters)
+            .await?
+            .ok_or_else(Error::no_such_queue)
     }
 
     async fn start_move_task(
@@ -221,24 +229,17 @@ impl Backend for PostgresBackend {
         self.desks.count(source.id).await?;
         let parameters: Parameters<'_> =
             &[&queue, &id, &destination, &per_second.map(u32::cast_signed), &self.database.time()];
-        let started: Option<bool> = self
-            .database
-            .value("SELECT sqs_broker.start_move_task($1, $2, $3, $4, $5)", parameters)
-            .await?;
+        let started: Option<bool> = self.database.value("start_move_task", parameters).await?;
         self.chores.task_started.notify_one();
         Ok(started.ok_or_else(Error::no_such_queue)?.then_some(id))
     }
 
     async fn move_tasks(&self, source: &Definition) -> Result<Vec<MoveTask>> {
-        self.chores.tasks(source, "SELECT sqs_broker.move_tasks($1)", &[&id_of(source.id)]).await
+        self.chores.tasks(source, "move_tasks", &[&id_of(source.id)]).await
     }
 
     async fn cancel_move_task(&self, source: &Definition, id: &str) -> Result<Option<MoveTask>> {
         let Ok(id) = Uuid::try_parse(id) else { return Ok(None) };
-        Ok(self
-            .chores
-            .tasks(source, "SELECT sqs_broker.cancel_move_task($1, $2)", &[&id_of(source.id), &id])
-            .await?
-            .pop())
+        Ok(self.chores.tasks(source, "cancel_move_task", &[&id_of(source.id), &id]).await?.pop())
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::database::{Database, Parameters, column};
+use super::code::Parameters;
+use super::connector::{Connection, begin};
+use super::database::{Database, column, only};
 use super::rows::{self, MessageRow, SettingsRow, id_of};
 use crate::backend::Edit;
 use crate::error::{Error, Result};
@@ -26,10 +28,7 @@ impl Database {
         let (most, cooldowns) = (self.options.limits.max_queues, self.options.cooldowns);
         let parameters: Parameters<'_> =
             &[&SettingsRow::of(queue), &self.time(), &limit(most), &cooldowns];
-        match &*self
-            .value::<String>("SELECT sqs_broker.create_queue($1, $2, $3, $4)", parameters)
-            .await?
-        {
+        match &*self.value::<String>("create_queue", parameters).await? {
             "full" => Err(Error::too_many_queues(most)),
             "cooling down" => Err(Error::deleted_recently()),
             verdict => Ok(verdict == "created"),
@@ -42,20 +41,23 @@ impl Database {
         edit: Edit<'_>,
         is_purged: bool,
     ) -> Result<()> {
-        let change = async |connection: &mut super::connector::Connection| {
-            let transaction = connection.transaction().await?;
-            let lock = transaction
-                .prepare_cached("SELECT * FROM sqs_broker.lock_definition($1, $2)")
-                .await?;
-            let row = transaction.query_one(&lock, &[&id_of(queue.id), &self.time()]).await?;
+        let change = async |connection: &mut Connection| {
+            let transaction = begin(connection).await?;
+            let (id, time) = (id_of(queue.id), self.time());
+            let lock: Parameters<'_> = &[&id, &time];
+            let Some(row) =
+                self.code.call_within(transaction.client(), "lock_definition", lock).await?.pop()
+            else {
+                return Ok(Err(Error::no_such_queue()));
+            };
             let (stored, now): (Option<&[u8]>, _) = (row.try_get(0)?, rows::time(row.try_get(1)?));
             let edited = stored.ok_or_else(Error::no_such_queue).and_then(rows::definition);
             let edited = match edited.and_then(|mut queue| edit(&mut queue, now).map(|()| queue)) {
                 Ok(edited) => SettingsRow::of(&edited),
                 Err(refusal) => return transaction.rollback().await.map(|()| Err(refusal)),
             };
-            let define = transaction.prepare_cached("SELECT sqs_broker.define($1, $2, $3)").await?;
-            transaction.execute(&define, &[&edited, &self.time(), &is_purged]).await?;
+            let define: Parameters<'_> = &[&edited, &self.time(), &is_purged];
+            self.code.call_within(transaction.client(), "define", define).await?;
             transaction.commit().await.map(Ok)
         };
         self.session().await?.run(change).await?
@@ -64,15 +66,14 @@ impl Database {
     pub(super) async fn delete(&self, queue: &Definition) -> Result<()> {
         let cooldown = if self.options.cooldowns { rows::span(COOLDOWN) } else { 0 };
         let parameters: Parameters<'_> = &[&id_of(queue.id), &self.time(), &cooldown];
-        let was_there: bool =
-            self.value("SELECT sqs_broker.delete_queue($1, $2, $3)", parameters).await?;
+        let was_there: bool = self.value("delete_queue", parameters).await?;
         was_there.then_some(()).ok_or_else(Error::no_such_queue)
     }
 
-    /// `sql` takes `by`, the name to start after, and the most to give.
+    /// `function` takes `by`, the name to start after, and the most to give.
     pub(super) async fn names(
         &self,
-        sql: &str,
+        function: &str,
         by: &str,
         after: &str,
         most: usize,
@@ -81,18 +82,13 @@ impl Database {
         if !by.bytes().chain(after.bytes()).all(|byte| byte.is_ascii_graphic()) {
             return Ok(Vec::new());
         }
-        let names: Vec<String> = self.value(sql, &[&by, &after, &limit(most)]).await?;
+        let names: Vec<String> = self.value(function, &[&by, &after, &limit(most)]).await?;
         Ok(names.into_iter().map(|name| QueueName::stored(Arc::from(name))).collect())
     }
 
     /// Up to `most` queues, from this name on.
     pub(super) async fn summaries(&self, from: &str, most: usize) -> Result<Vec<Summary>> {
-        let found = self
-            .query(
-                "SELECT * FROM sqs_broker.summaries($1, $2, $3)",
-                &[&from, &limit(most), &self.time()],
-            )
-            .await?;
+        let found = self.call("summaries", &[&from, &limit(most), &self.time()]).await?;
         let summary = |row| {
             let count = |place| column(row, place).map(rows::count);
             Ok(Summary {
@@ -129,8 +125,7 @@ impl Database {
     ) -> Result<Vec<(Key, Message)>> {
         let parameters: Parameters<'_> =
             &[&id_of(queue.id), &i64::try_from(from).unwrap_or(i64::MAX), &limit(most)];
-        let found: Vec<MessageRow> =
-            self.value("SELECT sqs_broker.peek($1, $2, $3)", parameters).await?;
+        let found = self.rows_in("message", only(&self.call("peek", parameters).await?)?, 0)?;
         found.into_iter().map(MessageRow::into_message).collect()
     }
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep};
 
-use super::database::{Database, Parameters, column};
+use super::code::Parameters;
+use super::database::{Database, column, only};
 use super::rows::{TaskRow, id_of};
 use super::steps::Desks;
 use crate::error::Result;
@@ -38,21 +39,14 @@ impl Chores {
     }
 
     pub(super) async fn move_turn(&self, queue: i64) -> Result<()> {
-        self.database
-            .query("SELECT sqs_broker.move_turn($1, $2)", &[&queue, &self.database.time()])
-            .await
-            .map(drop)
+        self.database.call("move_turn", &[&queue, &self.database.time()]).await.map(drop)
     }
 
     /// Gives each task that is due a turn, and says how soon the next is. Zero means at once.
     async fn move_round(&self) -> Result<Duration> {
         self.database.check_up()?;
         let mut next = MOVE_INTERVAL;
-        for task in self
-            .database
-            .query("SELECT * FROM sqs_broker.due_moves($1)", &[&self.database.time()])
-            .await?
-        {
+        for task in self.database.call("due_moves", &[&self.database.time()]).await? {
             match u64::try_from(column::<i64>(&task, 1)?) {
                 Ok(due_in @ 1..) => {
                     next = next.min(Duration::from_millis(due_in).max(SHORTEST_MOVE_PAUSE))
@@ -103,14 +97,12 @@ impl Chores {
     }
 
     async fn tidy(&self) -> Result<bool> {
-        self.database.value("SELECT sqs_broker.tidy($1)", &[&self.database.time()]).await
+        self.database.value("tidy", &[&self.database.time()]).await
     }
 
     async fn expire(&self, desks: &Desks) -> Result<bool> {
-        let queues: Vec<i64> = self
-            .database
-            .value("SELECT sqs_broker.due_expiries($1)", &[&self.database.time()])
-            .await?;
+        let queues: Vec<i64> =
+            self.database.value("due_expiries", &[&self.database.time()]).await?;
         for queue in &queues {
             desks.count(QueueId(queue.cast_unsigned())).await?;
         }
@@ -121,11 +113,12 @@ impl Chores {
     pub(super) async fn tasks(
         &self,
         source: &Definition,
-        sql: &str,
+        function: &str,
         parameters: Parameters<'_>,
     ) -> Result<Vec<MoveTask>> {
         self.move_turn(id_of(source.id)).await?;
-        let found: Vec<TaskRow> = self.database.value(sql, parameters).await?;
+        let result = self.database.call(function, parameters).await?;
+        let found = self.database.rows_in("move_task", only(&result)?, 0)?;
         found.into_iter().map(TaskRow::into_task).collect()
     }
 }

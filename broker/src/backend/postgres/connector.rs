@@ -8,7 +8,8 @@ use std::time::Duration;
 use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use deadpool_postgres::ClientWrapper;
 use tokio::time::timeout;
-use tokio_postgres::{AsyncMessage, Config};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{AsyncMessage, Client, Config, IsolationLevel, Transaction};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::address::Address;
@@ -16,6 +17,14 @@ use super::error::{DatabaseError, explain};
 
 /// Dropping it closes it, and cancels nothing.
 pub(super) type Connection = ClientWrapper;
+
+/// Starts a transaction that cannot keep its locks for long if this node freezes.
+pub(super) async fn begin(client: &mut Client) -> Result<Transaction<'_>, tokio_postgres::Error> {
+    let transaction =
+        client.build_transaction().isolation_level(IsolationLevel::ReadCommitted).start().await?;
+    let settings = "SET LOCAL idle_in_transaction_session_timeout = '2s'; SET LOCAL client_min_messages = warning";
+    transaction.batch_execute(settings).await.map(|()| transaction)
+}
 
 pub(super) struct Connector {
     hosts: Vec<(String, Config)>,
@@ -53,6 +62,7 @@ impl Connector {
         hear: Arc<dyn Fn(&str) + Send + Sync>,
     ) -> Result<Connection, DatabaseError> {
         let (first, mut problems) = (self.primary.load(Ordering::Relaxed), Vec::new());
+        let mut is_full = false;
         for place in (first..self.hosts.len()).chain(0..first) {
             let (name, config) = &self.hosts[place];
             let problem = match timeout(self.connect_timeout, self.open(config, hear.clone())).await
@@ -61,12 +71,19 @@ impl Connector {
                     self.primary.store(place, Ordering::Relaxed);
                     return Ok(connection);
                 }
-                Ok(Err(error)) => explain(&error),
+                Ok(Err(error)) => {
+                    // PgBouncer has no code of its own for this.
+                    let problem = explain(&error);
+                    is_full |= error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS)
+                        || problem.contains("max_client_conn");
+                    problem
+                }
                 Err(_) => format!("no answer in {:?}", self.connect_timeout),
             };
             problems.push(format!("{name}: {problem}"));
         }
-        Err(DatabaseError::new(format_args!("cannot use the database at {}", problems.join("; "))))
+        let message = format!("cannot use the database at {}", problems.join("; "));
+        Err(DatabaseError { message, is_full })
     }
 
     async fn open(
@@ -89,9 +106,7 @@ impl Connector {
                 }
             }
         });
-        let connection = ClientWrapper::new(client, task);
-        connection.batch_execute(include_str!("sql/session.sql")).await?;
-        Ok(connection)
+        Ok(ClientWrapper::new(client, task))
     }
 }
 

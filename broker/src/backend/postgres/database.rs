@@ -1,17 +1,18 @@
-//! The pool, and the guards that every statement needs.
+//! The guards that every statement needs.
 
 use std::fmt::{self, Display};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use deadpool::managed::{Object, Pool, PoolError, QueueMode};
 use sqs_rpc_core::runtime::LogLimit;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::{FromSqlOwned, ToSql};
+use tokio_postgres::types::FromSqlOwned;
 
+use super::code::{Functions, Parameters};
+use super::connections::{Connections, Held};
 use super::connector::{Connection, Connector};
 use super::error::{DatabaseError, explain};
 use crate::backend::Options;
@@ -23,14 +24,15 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_WAITING_REQUESTS: usize = 20_000;
 const MAX_DEADLOCKS: usize = 3;
 
-pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
-
 pub(super) struct Database {
     pub(super) options: Options,
-    pool: Pool<Connector>,
+    pub(super) connections: Connections,
+    pub(super) code: Functions,
     waiting: Semaphore,
     pub(super) is_up: AtomicBool,
     pub(super) is_synchronous: AtomicBool,
+    /// Whether the pool could not connect, which the watcher's open connection would not show.
+    pub(super) was_refused: AtomicBool,
     /// Asks the watcher to see whether the database still takes writes.
     pub(super) doubt: Notify,
     log: LogLimit,
@@ -38,29 +40,31 @@ pub(super) struct Database {
 
 /// A connection that is closed if it is dropped in the middle of its work.
 pub(super) struct Session<'a> {
-    database: &'a Database,
-    connection: Option<Object<Connector>>,
+    pub(super) database: &'a Database,
+    held: Held<'a>,
     is_idle: bool,
 }
 
 impl Database {
-    pub(super) fn new(connector: Connector, options: Options) -> Result<Self, DatabaseError> {
-        let pool = Pool::builder(connector).max_size(options.limits.max_database_connections);
-        // The connection that was used last has the warmest caches.
-        let pool = pool.queue_mode(QueueMode::Lifo);
-        let (is_up, is_synchronous, doubt, log) = Default::default();
-        let (pool, waiting) =
-            (pool.build().map_err(DatabaseError::new)?, Semaphore::new(MAX_WAITING_REQUESTS));
-        Ok(Self { options, pool, waiting, is_up, is_synchronous, doubt, log })
-    }
-
-    pub(super) fn connector(&self) -> &Connector {
-        self.pool.manager()
-    }
-
-    /// Closes the connections that are not in use, as they may lead to a former primary.
-    pub(super) fn forget_connections(&self) {
-        self.pool.retain(|_, _| false);
+    pub(super) fn new(
+        connector: Connector,
+        code: Functions,
+        options: Options,
+    ) -> Result<Self, DatabaseError> {
+        let connections = Connections::new(connector, options.limits.max_database_connections)?;
+        let (is_up, is_synchronous, was_refused, doubt, log) = Default::default();
+        let waiting = Semaphore::new(MAX_WAITING_REQUESTS);
+        Ok(Self {
+            options,
+            connections,
+            code,
+            waiting,
+            is_up,
+            is_synchronous,
+            was_refused,
+            doubt,
+            log,
+        })
     }
 
     /// The time to pass to a function: none, unless a test has its own.
@@ -84,27 +88,42 @@ impl Database {
 
     pub(super) async fn session(&self) -> Result<Session<'_>> {
         let _place = self.admit()?;
-        match timeout(PATIENCE, self.pool.get()).await {
-            Ok(Ok(connection)) => {
-                Ok(Session { database: self, connection: Some(connection), is_idle: true })
+        match timeout(PATIENCE, self.connections.get()).await {
+            Ok(Ok(held)) => Ok(Session { database: self, held, is_idle: true }),
+            Ok(Err(error)) => {
+                self.was_refused.store(true, Ordering::Relaxed);
+                Err(self.failed(error))
             }
-            Ok(Err(PoolError::Backend(error))) => Err(self.failed(error)),
-            Ok(Err(error)) => Err(self.failed(error)),
             Err(_) => Err(self.failed("no connection came free; see max-database-connections")),
         }
     }
 
-    pub(super) async fn query(&self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>> {
-        self.session().await?.query(sql, parameters).await
+    pub(super) async fn call(
+        &self,
+        function: &str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<Row>> {
+        self.session().await?.call(function, parameters).await
     }
 
-    /// For a statement that gives one value.
+    /// For a function that gives one value.
     pub(super) async fn value<T: FromSqlOwned>(
         &self,
-        sql: &str,
+        function: &str,
         parameters: Parameters<'_>,
     ) -> Result<T> {
-        column(only(&self.query(sql, parameters).await?)?, 0)
+        column(only(&self.call(function, parameters).await?)?, 0)
+    }
+
+    /// The rows of `table` that a column of a function's result holds.
+    pub(super) fn rows_in<T: FromSqlOwned>(
+        &self,
+        table: &str,
+        row: &Row,
+        place: usize,
+    ) -> Result<Vec<T>> {
+        let bytes = row.try_get(place).map_err(|error| Error::internal(explain(&error)))?;
+        self.code.rows(table, bytes).map_err(Error::internal)
     }
 
     /// The cause is for the operator, and not for the client.
@@ -118,16 +137,17 @@ impl Database {
 }
 
 impl Session<'_> {
-    /// Runs one statement as a transaction of its own.
-    pub(super) async fn query(
+    /// Calls a function as a transaction of its own.
+    pub(super) async fn call(
         &mut self,
-        sql: &str,
+        function: &str,
         parameters: Parameters<'_>,
     ) -> Result<Vec<Row>> {
+        let code = &self.database.code;
         self.run(async |connection| {
-            let (statement, mut deadlocks) = (connection.prepare_cached(sql).await?, 0);
+            let mut deadlocks = 0;
             loop {
-                match connection.query(&statement, parameters).await {
+                match code.call(connection, function, parameters).await {
                     // Between queues that are each other's dead-letter queues.
                     Err(error)
                         if error.code() == Some(&SqlState::T_R_DEADLOCK_DETECTED)
@@ -142,12 +162,13 @@ impl Session<'_> {
         .await
     }
 
-    /// Work that takes too long is left, but never cancelled: see `session.sql`.
+    /// Work that takes too long is left, but never cancelled: a commit that waits for a standby
+    /// would then seem to succeed.
     pub(super) async fn run<T>(
         &mut self,
         work: impl AsyncFnOnce(&mut Connection) -> Result<T, tokio_postgres::Error>,
     ) -> Result<T> {
-        let connection = self.connection.as_mut().ok_or_else(unavailable)?;
+        let connection = self.held.connection().ok_or_else(unavailable)?;
         self.is_idle = false;
         let result = timeout(PATIENCE, work(connection)).await;
         let result =
@@ -159,7 +180,9 @@ impl Session<'_> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        drop(self.connection.take_if(|_| !self.is_idle).map(Object::take));
+        if !self.is_idle {
+            self.held.close();
+        }
     }
 }
 
@@ -177,6 +200,6 @@ pub(super) fn column<T: FromSqlOwned>(row: &Row, place: usize) -> Result<T> {
 
 impl fmt::Debug for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Database").field(&self.connector().primary()).finish()
+        f.debug_tuple("Database").field(&self.connections.connector().primary()).finish()
     }
 }

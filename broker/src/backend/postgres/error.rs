@@ -5,12 +5,16 @@ use std::fmt::Display;
 
 /// Why a database cannot be used. It never shows the password.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct DatabaseError(String);
+#[error("{message}")]
+pub struct DatabaseError {
+    pub(super) message: String,
+    /// Whether it only has no connection to spare.
+    pub(super) is_full: bool,
+}
 
 impl DatabaseError {
     pub(super) fn new(message: impl Display) -> Self {
-        Self(message.to_string())
+        Self { message: message.to_string(), is_full: false }
     }
 }
 

@@ -38,9 +38,7 @@ impl Lookups {
                 continue;
             }
             let names: Vec<_> = waiting.keys().map(QueueName::as_str).collect();
-            let Ok(found) = database
-                .value::<Vec<Option<Vec<u8>>>>("SELECT sqs_broker.find_queues($1)", &[&names])
-                .await
+            let Ok(found) = database.value::<Vec<Option<Vec<u8>>>>("find_queues", &[&names]).await
             else {
                 // Those that came meanwhile have waited long enough too.
                 self.waiting.lock().clear();

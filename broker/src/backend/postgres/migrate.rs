@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use deadpool_postgres::Transaction;
 use postgres_derive::ToSql;
+use tokio_postgres::Client;
+use tokio_postgres::types::Type;
 use uuid::Uuid;
 
-use super::connector::Connector;
+use super::code::Functions;
+use super::connector::{Connector, begin};
 use super::error::{DatabaseError, explain};
 use super::rows::{MessageRow, SettingsRow, TaskRow, id_of};
 use super::schema;
@@ -40,16 +42,17 @@ pub async fn migrate(from: impl AsRef<Path>, to: &str) -> Result<Migrated, Datab
     let (_lock, stored) =
         Store::open_existing(from.as_ref(), Timestamp::default()).map_err(DatabaseError::new)?;
     let mut connection = connector.connect().await?;
-    schema::prepare(&mut connection).await?;
+    let code = schema::prepare(&mut connection).await?;
     let copy = async {
-        let transaction = connection.transaction().await?;
-        transaction.batch_execute("SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL lock_timeout = '90s'").await?;
+        let transaction = begin(&mut connection).await?;
+        transaction.batch_execute("SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL lock_timeout = '90s'; SET LOCAL statement_timeout = 0").await?;
         let messages = stored.queues.iter().map(|queue| queue.counts().total()).sum();
         let mut migrated = Migrated { queues: stored.queues.len(), messages, was_done: false };
         let ids: Vec<_> = stored.queues.iter().map(|queue| id_of(queue.definition().id)).collect();
         let claim =
             "INSERT INTO sqs_broker.imported SELECT unnest($1::bigint[]) ON CONFLICT DO NOTHING";
-        match usize::try_from(transaction.execute(claim, &[&ids]).await?) {
+        match usize::try_from(transaction.execute_typed(claim, &[(&ids, Type::INT8_ARRAY)]).await?)
+        {
             Ok(new) if new == ids.len() => {}
             Ok(0) => migrated.was_done = true,
             _ => {
@@ -62,7 +65,7 @@ pub async fn migrate(from: impl AsRef<Path>, to: &str) -> Result<Migrated, Datab
             return Ok(Ok(migrated));
         }
         for queue in &stored.queues {
-            if !copy(queue, &transaction).await? {
+            if !copy(queue, &code, transaction.client()).await? {
                 return Ok(Err(format!(
                     "the database has another queue named {}; delete one of the two",
                     queue.definition().name
@@ -71,7 +74,12 @@ pub async fn migrate(from: impl AsRef<Path>, to: &str) -> Result<Migrated, Datab
         }
         for (name, until) in &stored.cooldowns {
             let sql = "INSERT INTO sqs_broker.cooldown VALUES ($1, $2) ON CONFLICT DO NOTHING";
-            transaction.execute(sql, &[&name.as_str(), &until.0.cast_signed()]).await?;
+            transaction
+                .execute_typed(
+                    sql,
+                    &[(&name.as_str(), Type::TEXT), (&until.0.cast_signed(), Type::INT8)],
+                )
+                .await?;
         }
         transaction.commit().await.map(|()| Ok(migrated))
     };
@@ -83,18 +91,17 @@ pub async fn migrate(from: impl AsRef<Path>, to: &str) -> Result<Migrated, Datab
 }
 
 /// Gives false if its name is taken.
-async fn copy(queue: &Queue, transaction: &Transaction<'_>) -> Result<bool, tokio_postgres::Error> {
+async fn copy(
+    queue: &Queue,
+    code: &Functions,
+    client: &Client,
+) -> Result<bool, tokio_postgres::Error> {
     let definition = queue.definition();
-    let create = transaction.prepare_cached("SELECT sqs_broker.insert_queue($1)").await?;
-    if !transaction
-        .query_one(&create, &[&SettingsRow::of(definition)])
-        .await?
-        .try_get::<_, bool>(0)?
-    {
+    let inserted =
+        code.call_within(client, "insert_queue", &[&SettingsRow::of(definition)]).await?;
+    if !inserted.first().map_or(Ok(false), |row| row.try_get(0))? {
         return Ok(false);
     }
-    let restore =
-        transaction.prepare_cached("SELECT sqs_broker.restore($1, $2, $3, $4, $5, $6)").await?;
     // It is copied as it stood at its last activity, and its next step brings it up to the present.
     let activity = queue.peek(0).map(|(_, it)| it.arrived_at.max(it.progress.received_at));
     let as_of = activity.max().unwrap_or_default();
@@ -114,18 +121,8 @@ async fn copy(queue: &Queue, transaction: &Transaction<'_>) -> Result<bool, toki
         }
         let some_memos: Vec<_> = memos.by_ref().take(ROWS_AT_ONCE).map(MemoRow::of).collect();
         let (id, next_key) = (id_of(definition.id), queue.next_key().cast_signed());
-        transaction
-            .execute(
-                &restore,
-                &[
-                    &id,
-                    &as_of.0.cast_signed(),
-                    &next_key,
-                    &rows,
-                    &some_memos,
-                    &std::mem::take(&mut tasks),
-                ],
-            )
+        let (as_of, tasks) = (as_of.0.cast_signed(), std::mem::take(&mut tasks));
+        code.call_within(client, "restore", &[&id, &as_of, &next_key, &rows, &some_memos, &tasks])
             .await?;
         if messages.peek().is_none() && memos.peek().is_none() {
             return Ok(true);

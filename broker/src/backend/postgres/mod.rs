@@ -1,15 +1,18 @@
 //! The backend that keeps every queue in PostgreSQL, so that any number of nodes can serve it.
 //!
-//! `sql/` is the logic. Each queue has one lock, and a node gathers all that its requests ask of a
+//! `sql/code` is the logic. Each queue has one lock, and a node gathers all that its requests ask of a
 //! queue into one `step` under it: so counts and order are exact, and one commit serves many.
 
 mod address;
 mod backend;
 mod catalog;
 mod chores;
+mod code;
+mod connections;
 mod connector;
 mod database;
 mod error;
+mod listener;
 mod lookups;
 #[cfg(feature = "storage")]
 mod migrate;

@@ -1,49 +1,45 @@
-//! Makes the schema, or brings it up to date.
+//! Makes the tables or brings them up to date, and installs this release's functions.
 
-use super::connector::Connection;
+use super::code::Functions;
+use super::connector::{Connection, begin};
 use super::error::{DatabaseError, explain};
 
-/// The files that lead to each version from the one before.
-const VERSIONS: [&[&str]; 1] = [&[
-    include_str!("sql/1-tables.sql"),
-    include_str!("sql/2-backlog.sql"),
-    include_str!("sql/3-step.sql"),
-    include_str!("sql/4-queues.sql"),
-    include_str!("sql/5-chores.sql"),
-]];
+/// What leads to each version of the tables from the one before. Nodes of the release before keep
+/// running, so a version that their functions cannot live with must make those raise.
+const VERSIONS: [&str; 2] =
+    [include_str!("sql/versions/1.sql"), include_str!("sql/versions/2.sql")];
 const OLDEST_SERVER: i32 = 150_000;
 
-pub(super) async fn prepare(connection: &mut Connection) -> Result<(), DatabaseError> {
+pub(super) async fn prepare(connection: &mut Connection) -> Result<Functions, DatabaseError> {
     let refuse =
         |problem| DatabaseError::new(format_args!("cannot use the schema sqs_broker: {problem}"));
     upgrade(connection).await.map_err(|error| explain(&error)).flatten().map_err(refuse)
 }
 
-async fn upgrade(connection: &mut Connection) -> Result<Result<(), String>, tokio_postgres::Error> {
-    let server: i32 = connection
-        .query_one("SELECT current_setting('server_version_num')::integer", &[])
-        .await?
-        .try_get(0)?;
+async fn upgrade(
+    connection: &mut Connection,
+) -> Result<Result<Functions, String>, tokio_postgres::Error> {
+    let transaction = begin(connection).await?;
+    let number = async |sql| transaction.query_typed_one(sql, &[]).await?.try_get::<_, i32>(0);
+    let server = number("SELECT current_setting('server_version_num')::integer").await?;
     if server < OLDEST_SERVER {
         return Ok(Err(format!(
             "it needs PostgreSQL 15 or later, and this is {}",
             server / 10_000
         )));
     }
-    let transaction = connection.transaction().await?;
-    transaction.batch_execute(include_str!("sql/version.sql")).await?;
-    let found: i32 = transaction.query_one("SELECT number FROM version", &[]).await?.try_get(0)?;
+    transaction.batch_execute(include_str!("sql/versions/begin.sql")).await?;
+    let found = number("SELECT number FROM version").await?;
     let Some(missing) = usize::try_from(found).ok().and_then(|found| VERSIONS.get(found..)) else {
+        let known = VERSIONS.len();
         return Ok(Err(format!(
-            "it has version {found}, and this broker knows {}; upgrade the broker",
-            VERSIONS.len()
+            "it has version {found}, and this broker knows {known}; upgrade the broker"
         )));
     };
-    for files in missing {
-        for file in *files {
-            transaction.batch_execute(file).await?;
-        }
+    for version in missing {
+        transaction.batch_execute(version).await?;
         transaction.batch_execute("UPDATE version SET number = number + 1").await?;
     }
-    transaction.commit().await.map(Ok)
+    let code = Functions::install(transaction.client()).await?;
+    transaction.commit().await.map(|()| Ok(code))
 }

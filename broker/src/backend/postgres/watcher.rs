@@ -1,5 +1,5 @@
-//! One connection beside the pool. It hears and tells of queues that have changed, and finds out
-//! whether the database is there.
+//! One connection beside the pool. It tells other nodes of queues that have changed, and finds out
+//! whether the database can serve requests.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -7,24 +7,29 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use sqs_rpc_core::runtime::LogLimit;
-use tokio::time::{sleep, timeout};
+use tokio::sync::MappedMutexGuard;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_postgres::Row;
 
 use super::connector::Connection;
-use super::database::Database;
+use super::database::{Database, column, only};
 use super::error::{DatabaseError, explain};
+use super::listener::{CHANNEL, Listener};
 use super::rows::{self, id_of};
 use super::steps::Desks;
 use crate::model::receipt::QueueId;
 
-/// A node can die between its commit and its notice, and a pooler can drop notices. This is how late
-/// a poll can then wake.
+/// A node can die between its commit and its notice. This is how late a poll can then wake.
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// The same for a node that hears no notices at all.
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
 const PATIENCE: Duration = Duration::from_secs(3);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) struct Watcher {
     pub(super) database: Arc<Database>,
     pub(super) desks: Arc<Desks>,
+    pub(super) listener: Listener,
 }
 
 async fn in_time<T>(
@@ -37,35 +42,88 @@ async fn in_time<T>(
 }
 
 impl Watcher {
-    /// Gives a connection that listens, once the database has taken a write.
-    pub(super) async fn connect(&self) -> Result<Connection, DatabaseError> {
-        let desks = Arc::downgrade(&self.desks);
-        let hear = move |queue: &str| {
-            if let (Some(desks), Ok(queue)) = (desks.upgrade(), queue.parse::<i64>()) {
-                desks.wake(QueueId(queue.cast_unsigned()));
-            }
-        };
-        let connection = self.database.connector().listen(Arc::new(hear)).await?;
-        in_time(connection.batch_execute("LISTEN sqs_broker")).await?;
+    /// Keeps `connection`, once the database has taken a write through it.
+    pub(super) async fn adopt(&self, connection: Connection) -> Result<(), DatabaseError> {
         self.probe(&connection).await?;
-        let (database, is_synchronous) =
-            (self.database.connector().primary(), self.database.is_synchronous.load(Relaxed));
-        tracing::info!(database, synchronous_standby = is_synchronous, "connected to the database");
-        Ok(connection)
+        let Database { connections, is_synchronous, .. } = &*self.database;
+        *connections.own.lock().await = Some(connection);
+        let (database, synchronous_standby) =
+            (connections.connector().primary(), is_synchronous.load(Relaxed));
+        tracing::info!(database, synchronous_standby, "connected to the database");
+        Ok(())
+    }
+
+    pub(super) async fn run(mut self) -> Infallible {
+        let (log, database) = (LogLimit::default(), self.database.clone());
+        loop {
+            let Err(mut cause) = self.watch().await;
+            database.is_up.store(false, Relaxed);
+            self.listener.start_over();
+            *database.connections.own.lock().await = None;
+            loop {
+                sqs_rpc_core::warn_limited!(log, %cause, "the database is away");
+                database.connections.forget();
+                let connecting = database.connections.connector().listen(self.listener.ear());
+                match async { self.adopt(connecting.await?).await }.await {
+                    Ok(()) => break,
+                    Err(error) => cause = error,
+                }
+                sleep(RECONNECT_PAUSE).await;
+            }
+        }
+    }
+
+    async fn watch(&mut self) -> Result<Infallible, DatabaseError> {
+        let database = self.database.clone();
+        let Database { options, connections, code, .. } = &*database;
+        let (mut next_check, mut next_poll) =
+            (options.clock.end_of(CHECK_INTERVAL), Some(Instant::now()));
+        loop {
+            tokio::select! {
+                biased;
+                () = options.clock.wait_for(next_check) => {
+                    next_check = options.clock.end_of(CHECK_INTERVAL);
+                    // Only a write shows that a standby is away.
+                    match database.is_synchronous.load(Relaxed) {
+                        true => self.probe(&*own(&database).await?).await?,
+                        false => self.check(&*own(&database).await?).await?,
+                    }
+                    if next_poll.is_none() && !self.listener.keep_up(&database).await {
+                        next_poll = Some(Instant::now());
+                    }
+                }
+                Some(()) = async { sleep_until(next_poll?).await; Some(()) } => {
+                    let is_listening = self.listener.keep_up(&database).await;
+                    next_poll = (!is_listening).then(|| Instant::now() + POLL_INTERVAL);
+                    if !self.desks.awaited().is_empty() {
+                        self.check(&*own(&database).await?).await?;
+                    }
+                }
+                news = self.desks.news() => {
+                    let queues: Vec<_> = news.into_iter().map(|it| id_of(it).to_string()).collect();
+                    in_time(code.call(&*own(&database).await?, "notify", &[&CHANNEL, &queues])).await?;
+                }
+                () = database.doubt.notified() => {
+                    if database.was_refused.swap(false, Relaxed)
+                        && let Err(error) = connections.connector().connect().await
+                        && !error.is_full
+                    {
+                        return Err(error);
+                    }
+                    self.probe(&*own(&database).await?).await?;
+                }
+            }
+        }
     }
 
     /// Writes, which also waits until a standby has all that was committed before.
     async fn probe(&self, connection: &Connection) -> Result<(), DatabaseError> {
-        let pid: i32 = in_time(async {
-            connection.query_one("SELECT pg_backend_pid()", &[]).await?.try_get(0)
-        })
-        .await?;
         tokio::select! {
             biased;
-            written = connection.batch_execute("SELECT pg_logical_emit_message(true, 'sqs_broker', '')") => {
+            written = self.database.code.call(connection, "try_writing", &[]) => {
                 written.map_err(|error| DatabaseError::new(explain(&error)))?;
             }
-            lost = self.while_a_standby_is_awaited(pid) => return lost.map(|never| match never {}),
+            Err(lost) = self.while_a_standby_is_awaited() => return Err(lost),
         }
         self.check(connection).await?;
         self.database.is_up.store(true, Relaxed);
@@ -74,63 +132,17 @@ impl Watcher {
 
     /// A commit that waits for a standby keeps its server process even if we leave. So we stay,
     /// rather than use up the server's connections with new tries.
-    async fn while_a_standby_is_awaited(&self, pid: i32) -> Result<Infallible, DatabaseError> {
+    async fn while_a_standby_is_awaited(&self) -> Result<Infallible, DatabaseError> {
         let log = LogLimit::default();
         loop {
             sleep(CHECK_INTERVAL).await;
             self.database.is_up.store(false, Relaxed);
-            let other = self.database.connector().connect().await?;
-            let sql = "SELECT FROM pg_stat_activity WHERE pid = $1 AND wait_event = 'SyncRep'";
-            if in_time(other.query(sql, &[&pid])).await?.is_empty() {
+            let other = self.database.connections.connector().connect().await?;
+            let sql = "SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%try_writing%'";
+            if in_time(other.query_typed(sql, &[])).await?.is_empty() {
                 return Err(DatabaseError::new("a write is not answered"));
             }
-            if log.allow().is_some() {
-                tracing::warn!("the database is waiting for its synchronous standby");
-            }
-        }
-    }
-
-    pub(super) async fn run(self, mut connection: Connection) -> Infallible {
-        let log = LogLimit::default();
-        loop {
-            let Err(mut cause) = self.watch(&connection).await;
-            self.database.is_up.store(false, Relaxed);
-            connection = loop {
-                if let Some(suppressed) = log.allow() {
-                    tracing::warn!(%cause, suppressed, "the database is away");
-                }
-                self.database.forget_connections();
-                match self.connect().await {
-                    Ok(connection) => break connection,
-                    Err(error) => cause = error,
-                }
-                sleep(RECONNECT_PAUSE).await;
-            };
-        }
-    }
-
-    async fn watch(&self, connection: &Connection) -> Result<Infallible, DatabaseError> {
-        let clock = &self.database.options.clock;
-        let mut next_check = clock.end_of(CHECK_INTERVAL);
-        loop {
-            tokio::select! {
-                biased;
-                () = clock.wait_for(next_check) => {
-                    next_check = clock.end_of(CHECK_INTERVAL);
-                    // Only a write shows that a standby is away.
-                    if self.database.is_synchronous.load(Relaxed) {
-                        self.probe(connection).await?;
-                    } else {
-                        self.check(connection).await?;
-                    }
-                }
-                news = self.desks.news() => {
-                    let queues: Vec<_> = news.into_iter().map(id_of).collect();
-                    let sql = "SELECT sqs_broker.announce(queue), set_config('synchronous_commit', 'off', true) FROM unnest($1::bigint[]) queue";
-                    in_time(async { connection.execute(&connection.prepare_cached(sql).await?, &[&queues]).await }).await?;
-                }
-                () = self.database.doubt.notified() => self.probe(connection).await?,
-            }
+            sqs_rpc_core::warn_limited!(log, "the database is waiting for its synchronous standby");
         }
     }
 
@@ -138,12 +150,11 @@ impl Watcher {
     async fn check(&self, connection: &Connection) -> Result<(), DatabaseError> {
         let (queues, versions): (Vec<_>, Vec<_>) =
             self.desks.awaited().into_iter().map(|(queue, it)| (id_of(queue), it)).unzip();
-        let (changed, now, is_synchronous): (Vec<i64>, i64, bool) = in_time(async {
-            let statement = connection.prepare_cached(include_str!("sql/check.sql")).await?;
-            let row = connection.query_one(&statement, &[&queues, &versions]).await?;
-            Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?))
-        })
-        .await?;
+        let found =
+            in_time(self.database.code.call(connection, "watch", &[&queues, &versions])).await?;
+        let read = |row: &Row| Ok((column(row, 0)?, column(row, 1)?, column(row, 2)?));
+        let (changed, now, is_synchronous): (Vec<i64>, i64, bool) =
+            only(&found).and_then(read).map_err(DatabaseError::new)?;
         changed.into_iter().for_each(|queue| self.desks.wake(QueueId(queue.cast_unsigned())));
         self.database.options.clock.follow(rows::time(now));
         if self.database.is_synchronous.swap(is_synchronous, Relaxed) && !is_synchronous {
@@ -153,4 +164,10 @@ impl Watcher {
         }
         Ok(())
     }
+}
+
+async fn own(database: &Database) -> Result<MappedMutexGuard<'_, Connection>, DatabaseError> {
+    let own =
+        tokio::sync::MutexGuard::try_map(database.connections.own.lock().await, Option::as_mut);
+    own.map_err(|_| DatabaseError::new("the connection has closed"))
 }

@@ -1,7 +1,5 @@
 //! Tasks that move messages out of a dead-letter queue, at a set pace.
 
-use std::time::Duration;
-
 use uuid::Uuid;
 
 use super::event::Event;
@@ -10,12 +8,9 @@ use super::work_limit::WorkLimit;
 use crate::model::message::{Content, Message, Progress};
 use crate::model::move_task::{MoveTask, TaskStatus};
 use crate::model::name::QueueName;
+use crate::model::quota::{LONGEST_TASK, TASKS_KEPT};
 use crate::model::receipt::Key;
 use crate::model::time::Timestamp;
-
-/// As many as `ListMessageMoveTasks` can show.
-const TASKS_KEPT: usize = 10;
-const LONGEST_RUN: Duration = Duration::from_secs(36 * 3600);
 
 impl Queue {
     /// The latest tasks, newest first. Only the first can be running.
@@ -123,7 +118,7 @@ impl Queue {
         task: &MoveTask,
         find: impl FnOnce(&QueueName) -> Option<D>,
     ) -> Result<(Key, D), TaskStatus> {
-        if task.next_move_at() > task.started_at + LONGEST_RUN {
+        if task.next_move_at() > task.started_at + LONGEST_TASK {
             return Err(TaskStatus::OutOfTime);
         }
         let next = self.backlog.starting_at(task.keys.start).next();

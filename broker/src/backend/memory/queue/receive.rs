@@ -7,13 +7,10 @@ use super::state::Queue;
 use super::work_limit::WorkLimit;
 use crate::model::memo::{Attempt, Memo, Remembered, fingerprint};
 use crate::model::message::{Delivery, Message, Phase};
-use crate::model::quota::{FIFO_MEMORY, MAX_IN_FLIGHT, seconds};
+use crate::model::quota::{FIFO_MEMORY, MAX_IN_FLIGHT, RECEIVES_BEFORE_GOING_BACK, seconds};
 use crate::model::receipt::{Key, Receipt};
 use crate::model::receive::{ReceiveError, ReceiveRequest};
 use crate::model::time::Timestamp;
-
-/// On a standard queue that allows more, a message received this often goes to the back.
-const RECEIVES_BEFORE_GOING_BACK: u32 = 3;
 
 /// What the rest of the broker lets one receive do.
 #[derive(Clone, Copy, Debug)]

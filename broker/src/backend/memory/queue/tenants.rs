@@ -6,15 +6,9 @@ use std::time::Duration;
 
 use crate::model::expiring::shrink_if_sparse;
 use crate::model::message::{Phase, Progress};
+use crate::model::quota::{BUSY_WINDOW, NOISY_BUSY_TIME, NOISY_IN_FLIGHT};
 use crate::model::receipt::Key;
 use crate::model::time::Timestamp;
-
-/// Below these a tenant is never noisy, so that a queue with little traffic keeps its order.
-const NOISY_IN_FLIGHT: usize = 30;
-const NOISY_BUSY_TIME: Duration = Duration::from_secs(30);
-
-/// How long processing time counts against a tenant, at most.
-const BUSY_WINDOW: Duration = Duration::from_secs(300);
 
 type Turn = (u64, Key);
 

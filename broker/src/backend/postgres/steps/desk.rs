@@ -31,9 +31,9 @@ pub(in crate::backend::postgres) struct Desks {
 
 impl Desks {
     pub(crate) fn new(database: Arc<Database>) -> Self {
-        let (desks, news, has_news) = Default::default();
+        let (desks, verdicts, news, has_news) = Default::default();
         let (node, forwards) = (fastrand::i64(1..), ForwardRow::all(&database.options.forwards));
-        let shared = Arc::new(Shared { database, node, forwards, desks, news, has_news });
+        let shared = Arc::new(Shared { database, node, forwards, desks, verdicts, news, has_news });
         Self { shared, polls: AtomicU64::new(0), runtime: Handle::current() }
     }
 

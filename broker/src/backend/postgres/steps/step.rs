@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use postgres_derive::ToSql;
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::requests::{Receipts, Requests, Sends};
+use crate::backend::postgres::code::Parameters;
 use crate::backend::postgres::database::{Session, column, only};
 use crate::backend::postgres::rows::{self, MessageRow, id_of, span};
 use crate::error::{Error, Result};
@@ -13,6 +15,7 @@ use crate::model::counts::Counts;
 use crate::model::forwards::{Forwards, Route};
 use crate::model::memo::fingerprint;
 use crate::model::message::{Accepted, Delivery};
+use crate::model::name::QueueName;
 use crate::model::receipt::{QueueId, ReceiptError, Settlement};
 use crate::model::receive::ReceiveError;
 
@@ -85,33 +88,41 @@ pub(super) struct Outcome {
     pub(super) due_in: Option<Duration>,
     /// Whether another node has polls to wake.
     pub(super) is_news: bool,
+    /// One for the next step, if this one lacked it.
+    pub(super) verdict: Option<Verdict>,
+}
+
+/// Whether a queue's dead-letter queue refuses its messages, by the definition with this hash.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Verdict {
+    definition: [u8; 32],
+    is_refused: bool,
 }
 
 pub(super) async fn run(
     session: &mut Session<'_>,
     queue: QueueId,
-    at: Option<i64>,
     node: i64,
     forwards: &[ForwardRow],
+    verdict: Verdict,
     requests: &Requests,
 ) -> Result<Outcome> {
+    let (database, will_park) = (session.database, requests.will_park());
     let (sends, receipts, polls) = (sends(requests), receipts(requests), polls(requests));
-    let sql = "SELECT * FROM sqs_broker.step($1, $2, $3, $4, $5, $6, $7, $8)";
-    let found = session
-        .query(
-            sql,
-            &[
-                &id_of(queue),
-                &at,
-                &node,
-                &sends,
-                &receipts,
-                &polls,
-                &requests.will_park(),
-                &forwards,
-            ],
-        )
-        .await?;
+    let (id, at, Verdict { definition, is_refused }) = (id_of(queue), database.time(), verdict);
+    let parameters: Parameters<'_> = &[
+        &id,
+        &at,
+        &node,
+        &sends,
+        &receipts,
+        &polls,
+        &will_park,
+        &forwards,
+        &definition,
+        &is_refused,
+    ];
+    let found = session.call("step", parameters).await?;
     let row = only(&found)?;
     let version = column::<Option<i64>>(row, 0)?.ok_or_else(Error::no_such_queue)?;
     fn list<T>(found: Option<Vec<T>>) -> Vec<T> {
@@ -122,7 +133,7 @@ pub(super) async fn run(
         Some(ids) => ids.into_iter().zip(list(column(row, 3)?)).map(accept).collect(),
         None => sends.iter().map(|it| it.id).zip(column(row, 1)?..).map(accept).collect(),
     };
-    let mut messages = list::<MessageRow>(column(row, 6)?).into_iter().map(|row| {
+    let mut messages = database.rows_in::<MessageRow>("message", row, 6)?.into_iter().map(|row| {
         row.into_message()
             .map(|(key, message)| Delivery { receipt: message.receipt(queue, key), message })
     });
@@ -132,6 +143,15 @@ pub(super) async fn run(
         count => messages.by_ref().take(rows::count(count.into())).collect::<Result<_>>().map(Ok),
     };
     let count = |place| column(row, place).map(rows::count);
+    let judge = |target: Vec<u8>| {
+        let source = QueueName::stored(column::<String>(row, 13)?.into());
+        let is_taken =
+            rows::definition(&target)?.takes_dead_letters_of(&source, &database.options.account);
+        Ok::<_, Error>(Verdict {
+            definition: Sha256::digest(&target).into(),
+            is_refused: !is_taken,
+        })
+    };
     Ok(Outcome {
         version,
         accepted,
@@ -141,6 +161,7 @@ pub(super) async fn run(
         due_in: column::<Option<i64>>(row, 10)?
             .map(|millis| Duration::from_millis(millis.try_into().unwrap_or(0))),
         is_news: column(row, 11)?,
+        verdict: column::<Option<Vec<u8>>>(row, 12)?.map(judge).transpose()?,
     })
 }
 

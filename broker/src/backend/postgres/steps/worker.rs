@@ -16,6 +16,8 @@ use crate::model::message::Delivery;
 use crate::model::receipt::QueueId;
 use crate::model::receive::ReceiveError;
 
+/// A verdict that is forgotten costs its queue one more step.
+const MAX_VERDICTS: usize = 100_000;
 const LONGEST_NAP: Duration = Duration::from_secs(3600);
 
 pub(super) struct Shared {
@@ -25,6 +27,7 @@ pub(super) struct Shared {
     pub(super) forwards: Vec<step::ForwardRow>,
     /// A queue has a worker exactly while it has a desk.
     pub(super) desks: Mutex<HashMap<QueueId, Desk>>,
+    pub(super) verdicts: Mutex<HashMap<QueueId, step::Verdict>>,
     /// The queues that other nodes should be told about.
     pub(super) news: Mutex<BTreeSet<QueueId>>,
     pub(super) has_news: Notify,
@@ -69,16 +72,9 @@ impl Shared {
         // More requests can join while this waits for a connection.
         let session = self.database.session().await;
         let mut requests = self.at_desk(queue, Desk::take);
+        let verdict = self.verdicts.lock().get(&queue).copied().unwrap_or_default();
         let outcome = async {
-            step::run(
-                &mut session?,
-                queue,
-                self.database.time(),
-                self.node,
-                &self.forwards,
-                &requests,
-            )
-            .await
+            step::run(&mut session?, queue, self.node, &self.forwards, verdict, &requests).await
         };
         let mut outcome = match outcome.await {
             Ok(outcome) => outcome,
@@ -87,6 +83,13 @@ impl Shared {
                 return None;
             }
         };
+        if let Some(verdict) = outcome.verdict {
+            let mut verdicts = self.verdicts.lock();
+            if verdicts.len() >= MAX_VERDICTS {
+                verdicts.clear();
+            }
+            verdicts.insert(queue, verdict);
+        }
         if outcome.is_news {
             self.news.lock().insert(queue);
             self.has_news.notify_one();

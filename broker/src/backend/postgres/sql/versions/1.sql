@@ -1,4 +1,4 @@
--- Version 1 of the schema. Never change these files once released: add a version in schema.rs.
+-- Version 1 of the tables. Never change a version once released: add another in schema.rs.
 --
 -- Times are milliseconds since the epoch. Each bytea but a body, a digest or a fingerprint is a
 -- record of records.rs.

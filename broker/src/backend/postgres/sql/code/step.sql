@@ -1,28 +1,28 @@
 -- All that one node's requests ask of one queue, in one transaction.
 
-CREATE TYPE sending AS (
+CREATE TYPE @sending AS (
     id uuid, delay bigint, places_behind bigint, fingerprint bytea,
     group_id text, deduplication_id text, digest bytea, extras bytea, body bytea
 );
 -- `action` is 'delete', 'change' or 'give back'.
-CREATE TYPE receipt AS (
+CREATE TYPE @receipt AS (
     action text, key bigint, message_mark bytea, receives integer, time_mark bigint, timeout bigint
 );
-CREATE TYPE poll AS (most integer, most_if_short integer, visibility bigint, attempt bytea);
+CREATE TYPE @poll AS (most integer, most_if_short integer, visibility bigint, attempt bytea);
 
 -- If there is a duplicate, it gives each message's id and key, which for that are the original's.
-CREATE FUNCTION send(INOUT q state, sends sending[], OUT ids uuid[], OUT keys bigint[])
+CREATE FUNCTION @send(INOUT q state, sends @sending[], OUT ids uuid[], OUT keys bigint[])
 LANGUAGE plpgsql AS $$
 DECLARE
-    new sending[] := sends;
-    it sending;
+    new @sending[] := sends;
+    it @sending;
     known memo;
     remembered tid[];
 BEGIN
     -- Duplicates are rare, so all are first taken to be new.
     IF q.fifo THEN
         WITH inserted AS (
-            INSERT INTO memo SELECT q.generation, false, fingerprint, q.now + 300000, id, ARRAY[q.next_key + ordinality - 1]
+            INSERT INTO memo SELECT q.generation, false, fingerprint, q.now + @FIFO_MEMORY, id, ARRAY[q.next_key + ordinality - 1]
             FROM unnest(sends) WITH ORDINALITY ON CONFLICT DO NOTHING RETURNING ctid
         )
         SELECT coalesce(array_agg(ctid), '{}') INTO remembered FROM inserted;
@@ -32,7 +32,7 @@ BEGIN
         new := '{}';
         FOREACH it IN ARRAY sends LOOP
             INSERT INTO memo VALUES (
-                q.generation, false, it.fingerprint, q.now + 300000, it.id, ARRAY[q.next_key + cardinality(new)]
+                q.generation, false, it.fingerprint, q.now + @FIFO_MEMORY, it.id, ARRAY[q.next_key + cardinality(new)]
             ) ON CONFLICT (generation, is_attempt, fingerprint) DO UPDATE
             SET expires_at = excluded.expires_at, id = excluded.id, keys = excluded.keys
             WHERE memo.expires_at <= q.now
@@ -47,7 +47,7 @@ BEGIN
             keys := keys || known.keys;
         END LOOP;
     END IF;
-    q := store(q, ARRAY(
+    q := @store(q, ARRAY(
         SELECT (
             0, q.next_key + ordinality - 1, q.next_key + ordinality - 1 + places_behind, 0,
             q.now + coalesce(delay, q.delay), q.now, q.now, 0, q.now, id, 0, 0, false, false, false,
@@ -60,11 +60,11 @@ END $$;
 
 -- Gives for each receipt null, or why it did nothing. A standard queue honours every receipt of a
 -- message, a FIFO queue only a running delivery's.
-CREATE FUNCTION settle(INOUT q state, receipts receipt[], OUT refusals text[]) LANGUAGE plpgsql AS $$
+CREATE FUNCTION @settle(INOUT q state, receipts @receipt[], OUT refusals text[]) LANGUAGE plpgsql AS $$
 DECLARE
     deleted tid[];
-    others receipt[];
-    it receipt;
+    others @receipt[];
+    it @receipt;
 BEGIN
     SELECT array_agg(refusal),
         array_agg(m.ctid) FILTER (WHERE refusal IS NULL AND r.action = 'delete'),
@@ -81,13 +81,13 @@ BEGIN
             m.receives = r.receives AND m.received_at & 4294967295 = r.time_mark
             AND (m.visible_at > q.now OR r.action = 'give back')
         ) THEN 'expired'
-        WHEN r.action = 'change' AND greatest(q.now - m.received_at, 1) + r.timeout > 43200000 THEN 'too long'
+        WHEN r.action = 'change' AND greatest(q.now - m.received_at, 1) + r.timeout > @MAX_VISIBILITY THEN 'too long'
     END) verdict (refusal);
 
     IF others IS NOT NULL THEN
         -- One by one, since two may name the same message. That moves its row.
         FOREACH it IN ARRAY others LOOP
-            q := (hide(
+            q := (@hide(
                 q,
                 ARRAY(SELECT ctid FROM message WHERE generation = q.generation AND key = it.key AND ctid <> ALL(coalesce(deleted, '{}'))),
                 ARRAY[q.now + it.timeout], it.action
@@ -95,31 +95,31 @@ BEGIN
         END LOOP;
     END IF;
     IF deleted IS NOT NULL THEN
-        q := remove(q, deleted);
+        q := @remove(q, deleted);
     END IF;
 END $$;
 
 -- `may_have_next` saves a statement for a message that is alone in its FIFO group.
-CREATE TYPE candidate AS (
+CREATE TYPE @candidate AS (
     ctid_ tid, key bigint, turn bigint, place bigint, line smallint, group_id text, receives integer,
     delivered_here boolean, size integer, may_have_next boolean
 );
-CREATE VIEW candidates AS
+CREATE VIEW @candidates AS
 SELECT generation, ctid AS ctid_, key, turn, place, line, group_id, receives, delivered_here,
     octet_length(body) + coalesce(octet_length(extras), 0) AS size
 FROM message;
 
 -- The next message of a queue with tenants: the oldest, but quiet tenants before noisy ones.
-CREATE FUNCTION next_fair(q state) RETURNS candidate LANGUAGE plpgsql AS $$
+CREATE FUNCTION @next_fair(q state) RETURNS @candidate LANGUAGE plpgsql AS $$
 DECLARE
     t tenant;
-    plain candidate;
-    offered candidate;
+    plain @candidate;
+    offered @candidate;
 BEGIN
     SELECT ctid_, key, turn, place, line, group_id, receives, delivered_here, size INTO plain FROM (
-        (SELECT * FROM candidates WHERE generation = q.generation AND line = 0 AND place >= q.fresh_from ORDER BY place, key)
+        (SELECT * FROM @candidates WHERE generation = q.generation AND line = 0 AND place >= q.fresh_from ORDER BY place, key)
         UNION ALL
-        (SELECT * FROM candidates WHERE generation = q.generation AND line = 1 AND place >= q.returned_from ORDER BY place, key)
+        (SELECT * FROM @candidates WHERE generation = q.generation AND line = 1 AND place >= q.returned_from ORDER BY place, key)
     ) lines ORDER BY place, key LIMIT 1;
     SELECT * INTO t FROM tenant WHERE generation = q.generation AND NOT noisy AND offer IS NOT NULL
     ORDER BY noisy, offer LIMIT 1;
@@ -132,14 +132,14 @@ BEGIN
         ) loud ORDER BY in_flight, offer LIMIT 1;
     END IF;
     SELECT ctid_, key, turn, place, line, group_id, receives, delivered_here, size INTO offered
-    FROM candidates WHERE generation = q.generation AND group_id = t.group_id AND turn >= t.offer AND line = 3
+    FROM @candidates WHERE generation = q.generation AND group_id = t.group_id AND turn >= t.offer AND line = 3
     ORDER BY turn, key LIMIT 1;
     RETURN offered;
 END $$;
 
 -- Gives the messages of an earlier attempt again, or `count` -1 if they have changed. `count` is
 -- null if there was no such attempt.
-CREATE FUNCTION repeat_attempt(INOUT q state, attempt bytea, until bigint, OUT count integer, OUT messages message[])
+CREATE FUNCTION @repeat_attempt(INOUT q state, attempt bytea, until bigint, OUT count integer, OUT messages message[])
 LANGUAGE plpgsql AS $$
 DECLARE
     earlier memo;
@@ -158,7 +158,7 @@ BEGIN
     );
     count := CASE WHEN cardinality(rows) = cardinality(earlier.keys) THEN cardinality(rows) ELSE -1 END;
     IF count > 0 THEN
-        done := hide(q, rows, array_fill(until, ARRAY[count]), 'repeat');
+        done := @hide(q, rows, array_fill(until, ARRAY[count]), 'repeat');
         q := done.q;
         messages := done.messages;
         UPDATE memo SET hidden_until = until WHERE generation = q.generation AND is_attempt AND fingerprint = attempt;
@@ -167,13 +167,13 @@ END $$;
 
 -- What `receive` would do for a standard queue with no tenants, all at once. `counts` is null if a
 -- limit, a timeout of zero or a dead letter is in the way.
-CREATE FUNCTION receive_at_once(INOUT q state, polls poll[], OUT counts integer[], OUT messages message[])
+CREATE FUNCTION @receive_at_once(INOUT q state, polls @poll[], OUT counts integer[], OUT messages message[])
 LANGUAGE plpgsql AS $$
 DECLARE
     wanted integer := 0;
     next record;
     hidden record;
-    p poll;
+    p @poll;
     count integer;
     untils bigint[] := '{}';
 BEGIN
@@ -187,12 +187,12 @@ BEGIN
         bool_or(delivered_here AND receives >= q.max_receives) AS has_spent
     INTO next FROM (
         SELECT * FROM (
-            (SELECT * FROM candidates WHERE generation = q.generation AND line = 0 AND place >= q.fresh_from ORDER BY place, key)
+            (SELECT * FROM @candidates WHERE generation = q.generation AND line = 0 AND place >= q.fresh_from ORDER BY place, key)
             UNION ALL
-            (SELECT * FROM candidates WHERE generation = q.generation AND line = 1 AND place >= q.returned_from ORDER BY place, key)
+            (SELECT * FROM @candidates WHERE generation = q.generation AND line = 1 AND place >= q.returned_from ORDER BY place, key)
         ) lines ORDER BY place, key LIMIT wanted
     ) first;
-    IF next.rows IS NULL OR next.has_spent OR next.bytes > 16777216 OR q.in_flight + wanted > 120000 THEN
+    IF next.rows IS NULL OR next.has_spent OR next.bytes > 16777216 OR q.in_flight + wanted > @MAX_IN_FLIGHT THEN
         RETURN;
     END IF;
     FOREACH p IN ARRAY polls LOOP
@@ -202,7 +202,7 @@ BEGIN
     END LOOP;
     q.fresh_from := q.fresh_from + greatest(next.place - q.fresh_from, 0);
     q.returned_from := q.returned_from + greatest(next.place - q.returned_from, 0);
-    hidden := hide(q, next.rows, untils, 'receive');
+    hidden := @hide(q, next.rows, untils, 'receive');
     q := hidden.q;
     messages := hidden.messages;
 END $$;
@@ -210,7 +210,7 @@ END $$;
 -- Serves polls in order. `counts` has, for each that it got to, how many of `messages` are its own,
 -- or -1 for an attempt that cannot be repeated, or -2 with too many in flight. It stops early at
 -- 16 MiB, and at 1,000 dead letters.
-CREATE FUNCTION receive(INOUT q state, polls poll[], forwards forward[], at bigint, OUT counts integer[], OUT messages message[])
+CREATE FUNCTION @receive(INOUT q state, polls @poll[], forwards @forward[], is_refused boolean, at bigint, OUT counts integer[], OUT messages message[])
 LANGUAGE plpgsql AS $$
 DECLARE
     is_fair boolean := q.tenants > 0;
@@ -218,12 +218,12 @@ DECLARE
         SELECT true FROM message WHERE generation = q.generation AND group_id = lines.group_id AND turn > lines.turn
         ORDER BY turn, key LIMIT 1
     ) FROM (
-        (SELECT * FROM candidates WHERE generation = q.generation AND line = 0 AND place >= q.fresh_from ORDER BY place, key)
+        (SELECT * FROM @candidates WHERE generation = q.generation AND line = 0 AND place >= q.fresh_from ORDER BY place, key)
         UNION ALL
-        (SELECT * FROM candidates WHERE generation = q.generation AND line = 1 AND place >= q.returned_from ORDER BY place, key)
+        (SELECT * FROM @candidates WHERE generation = q.generation AND line = 1 AND place >= q.returned_from ORDER BY place, key)
     ) lines ORDER BY place, key;
-    p poll;
-    m candidate;
+    p @poll;
+    m @candidate;
     done record;
     noisy_tenant text;
     -- What is chosen is hidden or moved together, unless the next choice depends on that.
@@ -245,7 +245,7 @@ BEGIN
         FOR noisy_tenant IN
             SELECT group_id FROM tenant WHERE generation = q.generation AND noisy AND offer IS NOT NULL ORDER BY noisy, offer
         LOOP
-            q := revise(q, noisy_tenant, NULL, 0, NULL);
+            q := @revise(q, noisy_tenant, NULL, 0, NULL);
         END LOOP;
     ELSIF NOT is_empty THEN
         OPEN lines;
@@ -257,7 +257,7 @@ BEGIN
         IF p.attempt IS NOT NULL THEN
             -- Its messages would come before those that are chosen but not yet hidden.
             EXIT WHEN cardinality(taken) > 0;
-            done := repeat_attempt(q, p.attempt, until);
+            done := @repeat_attempt(q, p.attempt, until);
             IF done.count IS NOT NULL THEN
                 q := done.q;
                 counts := counts || done.count;
@@ -267,17 +267,17 @@ BEGIN
             keys := '{}';
             receives_ := '{}';
         END IF;
-        most := least(p.most, 120000 - q.in_flight - cardinality(taken), CASE WHEN q.visible < 1000 THEN p.most_if_short END);
+        most := least(p.most, @MAX_IN_FLIGHT - q.in_flight - cardinality(taken), CASE WHEN q.visible < @DEEP_QUEUE THEN p.most_if_short END);
         count := CASE WHEN most > 0 THEN 0 ELSE -2 END;
         m := NULL;
         WHILE count BETWEEN 0 AND most - 1 AND NOT is_empty AND dead_letters < 1000 LOOP
             IF m.may_have_next THEN
                 SELECT ctid_, key, turn, place, line, group_id, receives, delivered_here, size, true INTO m
-                FROM candidates WHERE generation = q.generation AND group_id = m.group_id AND turn > m.turn
+                FROM @candidates WHERE generation = q.generation AND group_id = m.group_id AND turn > m.turn
                 ORDER BY turn, key LIMIT 1;
             END IF;
             IF is_fair THEN
-                m := next_fair(q);
+                m := @next_fair(q);
             ELSIF m.line IS DISTINCT FROM 3 THEN
                 FETCH lines INTO m;
             END IF;
@@ -287,9 +287,9 @@ BEGIN
                 q.fresh_from := q.fresh_from + greatest(m.place - q.fresh_from, 0);
                 q.returned_from := q.returned_from + greatest(m.place - q.returned_from, 0);
             END IF;
-            IF m.delivered_here AND m.receives >= q.max_receives AND target IS NULL THEN
+            IF m.delivered_here AND m.receives >= q.max_receives AND target IS NULL AND NOT is_refused THEN
                 -- Locked before it counts as there. With none, messages stay however often they come.
-                SELECT (open_queue(id, at)).queue INTO target FROM queue WHERE name = q.dead_letter_queue;
+                SELECT (@open_queue(id, at)).queue INTO target FROM queue WHERE name = q.dead_letter_queue;
             END IF;
             IF m.delivered_here AND m.receives >= q.max_receives AND target IS NOT NULL THEN
                 spent := spent || m.ctid_;
@@ -305,10 +305,10 @@ BEGIN
                 END IF;
             END IF;
             IF is_fair AND cardinality(spent) > 0 THEN
-                q := dead_letter(q, spent, target, forwards, at);
+                q := @dead_letter(q, spent, target, forwards, at);
                 spent := '{}';
             ELSIF is_fair THEN
-                done := hide(q, taken, untils, 'receive');
+                done := @hide(q, taken, untils, 'receive');
                 q := done.q;
                 messages := messages || done.messages;
                 taken := '{}';
@@ -318,7 +318,7 @@ BEGIN
         EXIT WHEN count = 0 AND dead_letters >= 1000;
         counts := counts || count;
         IF p.attempt IS NOT NULL AND count > 0 THEN
-            INSERT INTO memo VALUES (q.generation, true, p.attempt, q.now + 300000, NULL, keys, receives_, until)
+            INSERT INTO memo VALUES (q.generation, true, p.attempt, q.now + @FIFO_MEMORY, NULL, keys, receives_, until)
             ON CONFLICT (generation, is_attempt, fingerprint) DO UPDATE SET
                 expires_at = excluded.expires_at, keys = excluded.keys, receives = excluded.receives, hidden_until = until;
         END IF;
@@ -327,26 +327,31 @@ BEGIN
     END LOOP;
 
     IF cardinality(taken) > 0 THEN
-        done := hide(q, taken, untils, 'receive');
+        done := @hide(q, taken, untils, 'receive');
         q := done.q;
         messages := messages || done.messages;
     END IF;
     IF cardinality(spent) > 0 THEN
-        q := dead_letter(q, spent, target, forwards, at);
+        q := @dead_letter(q, spent, target, forwards, at);
     END IF;
 END $$;
 
 -- `version` is null if the queue is gone. `next_key` is that before the sends. `due_in` says when
 -- a poll is worth another try, and `is_news` that another node's polls are worth one now.
-CREATE FUNCTION step(
-    queue_id bigint, at bigint, node bigint, sends sending[], receipts receipt[], polls poll[], will_park boolean,
-    forwards forward[],
+--
+-- Only a node can read the dead-letter queue's allow policy. `is_refused` is its verdict on the
+-- definition whose hash is `judged`. If that is not the current one, the polls wait for another
+-- step, and `unjudged` is the definition to look at, for the queue `name`.
+CREATE FUNCTION @step(
+    queue_id bigint, at bigint, node bigint, sends @sending[], receipts @receipt[], polls @poll[], will_park boolean,
+    forwards @forward[], judged bytea, is_refused boolean,
     OUT version bigint, OUT next_key bigint, OUT ids uuid[], OUT keys bigint[], OUT refusals text[],
-    OUT counts integer[], OUT messages message[],
-    OUT visible bigint, OUT in_flight bigint, OUT delayed bigint, OUT due_in bigint, OUT is_news boolean
+    OUT counts integer[], OUT messages bytea,
+    OUT visible bigint, OUT in_flight bigint, OUT delayed bigint, OUT due_in bigint, OUT is_news boolean,
+    OUT unjudged bytea, OUT name text
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    before state := open_queue(queue_id, at);
+    before state := @open_queue(queue_id, at);
     q state := before;
     sent record;
     settled record;
@@ -355,30 +360,36 @@ BEGIN
     IF q.queue IS NULL THEN
         RETURN;
     END IF;
-    q := advance(q);
+    q := @advance(q);
     next_key := q.next_key;
     IF cardinality(sends) > 0 THEN
-        sent := send(q, sends);
+        sent := @send(q, sends);
         q := sent.q;
         ids := sent.ids;
         keys := sent.keys;
     END IF;
     IF cardinality(receipts) > 0 THEN
-        settled := settle(q, receipts);
-        q := advance(settled.q);
+        settled := @settle(q, receipts);
+        q := @advance(settled.q);
         refusals := settled.refusals;
     END IF;
-    IF cardinality(polls) > 0 AND NOT is_behind(q) THEN
+    IF cardinality(polls) > 0 AND NOT @is_behind(q) THEN
         IF NOT q.fifo AND q.tenants = 0 AND q.visible > 0 THEN
-            received := receive_at_once(q, polls);
+            received := @receive_at_once(q, polls);
             counts := received.counts;
         END IF;
-        IF counts IS NULL THEN
-            received := receive(q, polls, forwards, at);
+        IF counts IS NULL AND q.visible > 0 AND q.dead_letter_queue IS NOT NULL THEN
+            SELECT definition, q.name INTO unjudged, name FROM queue
+            WHERE queue.name = q.dead_letter_queue AND sha256(definition) IS DISTINCT FROM judged;
         END IF;
-        q := advance(received.q);
-        counts := received.counts;
-        messages := received.messages;
+        IF unjudged IS NULL THEN
+            IF counts IS NULL THEN
+                received := @receive(q, polls, forwards, is_refused, at);
+            END IF;
+            q := @advance(received.q);
+            counts := received.counts;
+            messages := array_send(received.messages);
+        END IF;
     END IF;
 
     is_news := coalesce(q.awaited_by <> node AND (
@@ -393,20 +404,11 @@ BEGIN
     -- A delete that finds nothing writes too, so that its commit waits for a standby to have what
     -- an earlier try did.
     IF q IS DISTINCT FROM before OR cardinality(sends) + cardinality(receipts) > 0 THEN
-        q := save(CASE WHEN q.version % 64 = 0 THEN find_first_key(q) ELSE q END);
+        q := @save(CASE WHEN q.version % 64 = 0 THEN @find_first_key(q) ELSE q END);
     END IF;
     version := q.version;
     visible := q.visible;
     in_flight := q.in_flight;
     delayed := q.delayed;
-    due_in := CASE WHEN is_behind(q) THEN 0 ELSE least(q.hidden_from, q.retained_since + q.retention) - q.now END;
-END $$;
-
--- Which of these queues no longer have these versions.
-CREATE FUNCTION changed(queues bigint[], versions bigint[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT id FROM unnest(queues, versions) it (id, known)
-        WHERE known IS DISTINCT FROM (SELECT version FROM state WHERE queue = id ORDER BY version DESC LIMIT 1)
-    );
+    due_in := CASE WHEN @is_behind(q) THEN 0 ELSE least(q.hidden_from, q.retained_since + q.retention) - q.now END;
 END $$;

@@ -1,10 +1,10 @@
 -- Work that no request waits for. Any node may do it, a short turn at a time.
 
-CREATE FUNCTION next_move_at(t move_task) RETURNS bigint LANGUAGE sql IMMUTABLE
+CREATE FUNCTION @next_move_at(t move_task) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN t.paced_at + coalesce(((t.moved - t.paced_moved + 1) * 1000 + t.per_second - 1) / t.per_second, 0);
 
 -- Moves up to 100 of the messages that a queue's running task is due to move.
-CREATE FUNCTION move_turn(queue_id bigint, at bigint) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION @move_turn(queue_id bigint, at bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     t move_task;
     q state;
@@ -17,7 +17,7 @@ DECLARE
     is_at_end boolean := true;
 BEGIN
     SELECT * INTO t FROM move_task WHERE queue = queue_id AND status = 'running';
-    IF NOT FOUND OR next_move_at(t) > now_or(at) THEN
+    IF NOT FOUND OR @next_move_at(t) > @now_or(at) THEN
         RETURN;
     END IF;
     -- Destinations are locked first, as a receive that dead-letters would lock the two.
@@ -28,36 +28,36 @@ BEGIN
     );
     ids := ARRAY(SELECT id FROM queue WHERE name = ANY(names) ORDER BY id);
     PERFORM pg_advisory_xact_lock(id) FROM unnest(ids) id;
-    q := open_queue(queue_id, at);
+    q := @open_queue(queue_id, at);
     SELECT * INTO t FROM move_task WHERE queue = queue_id AND status = 'running';
     IF NOT FOUND THEN
         RETURN;
     END IF;
-    q := advance(q);
+    q := @advance(q);
     -- What has expired must not be moved, and so made new.
-    IF is_behind(q) THEN
-        PERFORM save(q);
+    IF @is_behind(q) THEN
+        PERFORM @save(q);
         RETURN;
     END IF;
     -- A task does not make up for the time when no node ran.
-    IF at IS NULL AND next_move_at(t) < q.now - 10000 THEN
+    IF at IS NULL AND @next_move_at(t) < q.now - 10000 THEN
         t.paced_at := q.now;
         t.paced_moved := t.moved;
     END IF;
 
     FOR it IN
-        SELECT ctid, key, source, visible_at, received_at, row_number() OVER () AS number FROM (
+        SELECT ctid, key, source, visible_at, delivered_here, row_number() OVER () AS number FROM (
             SELECT ctid, * FROM message WHERE generation = q.generation AND key >= t.from_key AND key < t.to_key
             ORDER BY key LIMIT 101
         ) next
     LOOP
         is_at_end := false;
-        EXIT WHEN it.number > 100 OR next_move_at(t) > q.now;
-        -- One that was received and given back since the start is still the task's.
-        IF it.visible_at <= q.now AND (it.visible_at <= t.started_at OR it.received_at > t.started_at) THEN
+        EXIT WHEN it.number > 100 OR @next_move_at(t) > q.now;
+        -- All are the task's but those that were delayed at its start, and have not been received since.
+        IF it.delivered_here OR it.visible_at <= t.started_at THEN
             SELECT id INTO destination FROM queue WHERE name = coalesce(t.destination, it.source);
             t.status := CASE
-                WHEN next_move_at(t) > t.started_at + 36 * 3600000 THEN 'out of time'
+                WHEN @next_move_at(t) > t.started_at + @LONGEST_TASK THEN 'out of time'
                 WHEN coalesce(t.destination, it.source) IS NULL THEN 'source unknown'
                 WHEN destination IS NULL THEN 'destination gone'
                 ELSE 'running' END;
@@ -79,74 +79,78 @@ BEGIN
         SELECT to_, array_agg((SELECT key FROM message WHERE ctid = ctid_) ORDER BY ordinality) AS keys
         FROM unnest(rows, destinations) WITH ORDINALITY moves (ctid_, to_) GROUP BY to_
     LOOP
-        q := transfer(q, ARRAY(
+        q := @transfer(q, ARRAY(
             SELECT (SELECT ctid FROM message WHERE generation = q.generation AND key = moving) FROM unnest(it.keys) moving
         ), it.to_, at);
     END LOOP;
-    PERFORM save(q);
+    PERFORM @save(q);
     UPDATE move_task SET (status, moved, from_key, paced_at, paced_moved)
         = (t.status, t.moved, t.from_key, t.paced_at, t.paced_moved)
     WHERE queue = queue_id AND number = t.number;
 END $$;
 
 -- The queues with a running task, and how soon each is due to move a message.
-CREATE FUNCTION due_moves(at bigint) RETURNS TABLE (queue bigint, due_in bigint) LANGUAGE plpgsql AS $$
+CREATE FUNCTION @due_moves(at bigint) RETURNS TABLE (queue bigint, due_in bigint) LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN QUERY SELECT t.queue, next_move_at(t) - now_or(at) FROM move_task t WHERE status = 'running';
+    RETURN QUERY SELECT t.queue, @next_move_at(t) - @now_or(at) FROM move_task t WHERE status = 'running';
 END $$;
 
--- Starts a task for the messages that are visible now, unless one is running.
-CREATE FUNCTION start_move_task(queue_id bigint, task uuid, destination text, per_second integer, at bigint)
+-- Starts a task for the messages that are visible or in flight now, unless one is running.
+CREATE FUNCTION @start_move_task(queue_id bigint, task uuid, destination text, per_second integer, at bigint)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    q state := open_queue(queue_id, at);
+    q state := @open_queue(queue_id, at);
     latest move_task;
 BEGIN
     SELECT * INTO latest FROM move_task WHERE queue = queue_id ORDER BY number DESC LIMIT 1;
     IF q.queue IS NULL OR latest.status = 'running' THEN
         RETURN CASE WHEN q.queue IS NOT NULL THEN false END;
     END IF;
-    q := save(advance(q));
+    q := @save(@advance(q));
     INSERT INTO move_task VALUES (
         queue_id, coalesce(latest.number, 0) + 1, task, destination, per_second, q.now,
-        CASE WHEN q.visible = 0 THEN 'completed' ELSE 'running' END, 0, q.visible, q.first_key, q.next_key, q.now, 0
+        CASE WHEN q.visible + q.in_flight = 0 THEN 'completed' ELSE 'running' END, 0, q.visible + q.in_flight,
+        q.first_key, q.next_key, q.now, 0
     );
-    DELETE FROM move_task WHERE queue = queue_id AND number <= latest.number - 9;
+    DELETE FROM move_task WHERE queue = queue_id AND number <= latest.number + 1 - @TASKS_KEPT;
     RETURN true;
 END $$;
 
-CREATE FUNCTION move_tasks(queue_id bigint) RETURNS move_task[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION @move_tasks(queue_id bigint) RETURNS bytea LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN ARRAY(SELECT t FROM move_task t WHERE queue = queue_id ORDER BY number DESC);
+    RETURN array_send(ARRAY(SELECT t FROM move_task t WHERE queue = queue_id ORDER BY number DESC));
 END $$;
 
 -- Gives the task as it was.
-CREATE FUNCTION cancel_move_task(queue_id bigint, task uuid) RETURNS move_task[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION @cancel_move_task(queue_id bigint, task uuid) RETURNS bytea LANGUAGE plpgsql AS $$
 DECLARE
     found_ move_task[];
 BEGIN
     PERFORM pg_advisory_xact_lock(queue_id);
     found_ := ARRAY(SELECT t FROM move_task t WHERE queue = queue_id AND id = task);
     UPDATE move_task SET status = 'cancelled' WHERE queue = queue_id AND id = task AND status = 'running';
-    RETURN found_;
+    RETURN array_send(found_);
 END $$;
 
 -- The queues in which messages have expired, or whose new delay a node left unfinished.
-CREATE FUNCTION due_expiries(at bigint) RETURNS bigint[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION @due_expiries(at bigint) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
-    now_ bigint := now_or(at);
+    now_ bigint := @now_or(at);
 BEGIN
-    RETURN ARRAY(SELECT queue FROM queues_now WHERE retained_since + retention <= now_ OR delay_before IS NOT NULL LIMIT 1000);
+    RETURN ARRAY(SELECT queue FROM @queues_now WHERE retained_since + retention <= now_ OR delay_before IS NOT NULL LIMIT 1000);
 END $$;
 
 -- Deletes some thousands of the rows that no longer count, and says whether there are more.
-CREATE FUNCTION tidy(at bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION @tidy(at bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    now_ bigint := now_or(at);
+    now_ bigint := @now_or(at);
     old garbage;
     last_key bigint;
     count bigint;
 BEGIN
+    UPDATE code SET used_at = now() WHERE ctid IN (
+        SELECT ctid FROM code WHERE prefix = '@' AND used_at < now() - interval '1 hour' FOR NO KEY UPDATE SKIP LOCKED
+    );
     -- The two-number form is apart from the locks of queues.
     IF NOT pg_try_advisory_xact_lock(hashtext('sqs_broker'), 1) THEN
         RETURN false;
@@ -174,23 +178,4 @@ BEGIN
         DELETE FROM garbage WHERE generation = old.generation;
     END LOOP;
     RETURN count = 5000 OR old.generation IS NOT NULL;
-END $$;
-
--- The functions that a node calls get these settings, which then hold for the rest. With them the
--- planner has only index scans to choose from, whatever the statistics say.
-DO $$
-DECLARE
-    name text;
-BEGIN
-    FOREACH name IN ARRAY ARRAY[
-        'step', 'changed', 'lock_definition', 'define', 'create_queue', 'delete_queue',
-        'list_queues', 'list_sources', 'summaries', 'peek', 'take_out', 'insert_queue', 'restore', 'move_turn', 'due_moves',
-        'start_move_task', 'move_tasks', 'cancel_move_task', 'due_expiries', 'tidy'
-    ] LOOP
-        EXECUTE format(
-            'ALTER FUNCTION %I SET search_path = sqs_broker, pg_temp SET plan_cache_mode = force_generic_plan '
-            'SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off '
-            'SET enable_hashjoin = off SET enable_mergejoin = off SET enable_material = off',
-            name);
-    END LOOP;
 END $$;
