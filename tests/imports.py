@@ -21,7 +21,7 @@ LAYERS = {
     "rpc-client/src": "builder client sweep testing typed job service stream virtual_queue call "
     "replies error",
     "rpc-core/src": "fuzzing runtime store transport protocol contract",
-    "broker/src/bin/sqs-broker": "config file system elasticmq options fault_table declared",
+    "broker/src/bin/sqs-broker": "config file system elasticmq text options fault_table declared",
     "cli/src": "send job describe call bench sweep echo doctor request client store result connect "
     "signals exit",
     "bench/load": "wake messages calls bare sqs textbook figures",

@@ -55,10 +55,10 @@ class Server:
 
 
 @contextmanager
-def both(name, home, queue_count, path=""):
-    file = install.HERE / "elasticmq" / name
-    properties = {"config.file": file}
-    commands = [install.elasticmq_with(properties), [BUILT / "sqs-broker", "--config", file]]
+def both(name, home, queue_count, path="", overrides=None):
+    properties = {"config.file": install.HERE / "elasticmq" / name, **(overrides or {})}
+    java = install.elasticmq_with(properties)
+    commands = [java, [BUILT / "sqs-broker", *(it for it in java if str(it).startswith("-D"))]]
     ports = free_ports(2)
     options = [{"env": {"PORT": str(port), "TEAM": "checkout"}, "cwd": home} for port in ports]
     with (
@@ -107,3 +107,30 @@ def test_what_sqs_would_refuse(tmp_path):
 def test_a_generated_address(tmp_path):
     with both("generated.conf", tmp_path, 1) as (theirs, ours):
         assert ours.queues() == theirs.queues()
+
+
+def test_properties_override_the_file(tmp_path):
+    overrides = {
+        "aws.region": "eu-north-1",
+        "queues.timed.defaultVisibilityTimeout": "7 seconds",
+        "queues.added.tags.version": "1.10",
+        "queues.jobs": "loses to the next",
+        "queues.jobs.delay": "2s",
+        "TEAM": "a=b",
+        "file.encoding": "UTF-8",
+    }
+    with both("forms.conf", tmp_path, 14, overrides=overrides) as (theirs, ours):
+        assert ours.queues() == theirs.queues()
+        assert ours.queues()["like-timed"]["VisibilityTimeout"] == "7"
+
+
+def test_targets_that_no_queue_can_be_named(tmp_path):
+    overrides = {
+        "queues.only.deadLettersQueue.name": "app.dead",
+        "queues.only.deadLettersQueue.maxReceiveCount": 3,
+        "queues.only.copyTo": "app.audit",
+    }
+    with both("generated.conf", tmp_path, 1, overrides=overrides) as (theirs, ours):
+        for server in theirs, ours:
+            server.send("only")
+            assert list(server.urls()) == server.take("only", 1) == ["only"]

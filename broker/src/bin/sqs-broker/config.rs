@@ -1,7 +1,6 @@
 //! The configuration file. Its plain keys go through the same parser as the flags.
 
 use std::error::Error as _;
-use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Command, CommandFactory, FromArgMatches};
@@ -10,33 +9,29 @@ use sqs_broker::{Broker, BrokerBuilder, Faults, Forwards};
 use toml::{Table, Value};
 
 use crate::declared::{self, DeclaredQueue};
+use crate::elasticmq::Properties;
 use crate::fault_table::FaultTable;
 use crate::file;
 use crate::options::Options;
 
 pub(crate) struct Config {
     pub(crate) options: Options,
+    /// Where the queues are declared, for messages.
+    origin: String,
     queues: Vec<DeclaredQueue>,
     forwards: Forwards,
     faults: FaultTable,
 }
 
 impl Config {
-    /// Adds the file that `options` names, if any, beneath the flags and variables.
+    /// Adds the file and the `-D` arguments, if any, beneath the flags and variables.
     pub(crate) fn load(options: Options) -> Result<Self> {
-        match &options.config {
-            Some(path) => Self::read(path, &options).with_context(|| path.display().to_string()),
-            None => Ok(Self {
-                options,
-                queues: Vec::new(),
-                forwards: Forwards::new(),
-                faults: FaultTable::default(),
-            }),
-        }
+        let properties = Properties::new(&options)?;
+        Self::read(&properties, &options).with_context(|| properties.origin())
     }
 
-    fn read(path: &Path, flags: &Options) -> Result<Self> {
-        let mut table = file::read(path, flags)?;
+    fn read(properties: &Properties, flags: &Options) -> Result<Self> {
+        let mut table = file::read(properties, flags)?;
         let queues: Vec<_> = take(&mut table, "queues")?;
         let forwards = declared::forwards(&queues)?;
         let faults = take(&mut table, "faults")?;
@@ -46,6 +41,7 @@ impl Config {
         }
         Ok(Self {
             options: Options::from_arg_matches(&command.get_matches())?,
+            origin: properties.origin(),
             queues,
             forwards,
             faults,
@@ -57,8 +53,7 @@ impl Config {
     }
 
     pub(crate) async fn declare_queues(&self, broker: &Broker) -> Result<()> {
-        let path = self.options.config.clone().unwrap_or_default();
-        declared::declare(&self.queues, broker).await.with_context(|| path.display().to_string())
+        declared::declare(&self.queues, broker).await.with_context(|| self.origin.clone())
     }
 
     pub(crate) fn faults(&self) -> Faults {

@@ -1,39 +1,53 @@
-//! From the configuration file's bytes to its keys, in either format.
-
-use std::path::Path;
+//! From the configuration file's text to its keys, in either format.
 
 use anyhow::{Result, anyhow, ensure};
 use toml::Table;
 
-use crate::elasticmq;
+use crate::elasticmq::{self, Properties};
 use crate::options::Options;
+use crate::text;
 
-const NOT_UTF_8: &str = "this is not UTF-8 text; save the file as UTF-8";
+const MAX_TOML_MIB: usize = 64;
 
-/// A `.conf` file is ElasticMQ's, and any other is our TOML.
-pub(crate) fn read(path: &Path, flags: &Options) -> Result<Table> {
-    let bytes = std::fs::read(path)?;
-    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!malformed && !text.contains('\0'), NOT_UTF_8);
-    let toml = parse_toml(&text);
-    if path.extension().is_none_or(|extension| extension != "conf") {
-        ensure!(
-            toml.is_ok() || !text.contains("include classpath"),
-            "this looks like ElasticMQ's format, which is read from a file whose name ends in .conf"
-        );
-        return toml;
-    }
-    if let Ok(table) = toml
+/// A `.conf` file is ElasticMQ's, as is one that `-D` names. Any other is our TOML.
+pub(crate) fn read(properties: &Properties, flags: &Options) -> Result<Table> {
+    let text = match &properties.file {
+        None => String::new(),
+        Some(path) if properties.has_named_file || text::has_ending(path, ".conf") => {
+            text::read(path, elasticmq::MAX_TEXT_MIB)?
+        }
+        Some(path) => return ours(&text::read(path, MAX_TOML_MIB)?, properties),
+    };
+    if let Ok(table) = parse_toml(&text)
         && !table.iter().any(|(key, it)| elasticmq::is_its_key(key, it))
     {
         ensure!(
             table.is_empty(),
-            "this has none of ElasticMQ's keys; if it is TOML, end its name in .toml"
+            "this has none of ElasticMQ's keys; if it is TOML, end its name in .toml and give it \
+             with --config"
         );
-        return Ok(table);
+        if properties.overrides.is_empty() {
+            return Ok(table);
+        }
     }
-    ensure!(encoding == encoding_rs::UTF_8, NOT_UTF_8);
-    elasticmq::translate(path, &text, flags.data_dir.is_some() || flags.database_url.is_some())
+    elasticmq::translate(
+        &text,
+        properties,
+        flags.data_dir.is_some() || flags.database_url.is_some(),
+    )
+}
+
+fn ours(text: &str, properties: &Properties) -> Result<Table> {
+    let toml = parse_toml(text);
+    ensure!(
+        toml.is_ok() || !text.contains("include classpath"),
+        "this looks like ElasticMQ's format, which is read from a file whose name ends in .conf"
+    );
+    ensure!(
+        properties.overrides.is_empty(),
+        "-D is for ElasticMQ's keys, and cannot override TOML; use a flag"
+    );
+    toml
 }
 
 fn parse_toml(text: &str) -> Result<Table> {

@@ -7,6 +7,7 @@ mod fault_table;
 mod file;
 mod options;
 mod system;
+mod text;
 
 use std::io::{IsTerminal, Write};
 use std::path::Path;

@@ -35,6 +35,18 @@ pub(crate) struct Options {
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
 
+    /// Override a key of ElasticMQ's file, or name that file with -Dconfig.file=FILE
+    #[arg(short = 'D', value_name = "KEY=VALUE")]
+    pub(crate) properties: Vec<String>,
+
+    /// Such as -Xmx512m, which is ignored
+    #[arg(short = 'X', hide = true)]
+    pub(crate) java_options: Vec<String>,
+
+    /// Such as -J-Xmx512m, which is ignored
+    #[arg(short = 'J', hide = true, allow_hyphen_values = true)]
+    pub(crate) launcher_options: Vec<String>,
+
     /// Keep queues in this folder, so that they survive a restart [default: in memory]
     #[arg(long, value_name = "DIR")]
     pub(crate) data_dir: Option<PathBuf>,
@@ -175,8 +187,8 @@ impl Options {
 
 /// Gives a flag its variable, and lets a switch take a value so that it can be turned off again.
 fn with_variable(flag: Arg) -> Arg {
-    let variable = format!("SQS_BROKER_{}", flag.get_long().unwrap_or_default());
-    let variable = variable.to_uppercase().replace('-', "_");
+    let Some(name) = flag.get_long() else { return flag };
+    let variable = format!("SQS_BROKER_{name}").to_uppercase().replace('-', "_");
     // Kubernetes sets SQS_BROKER_PORT=tcp://… in every pod beside a service named sqs-broker.
     let is_a_link = std::env::var(&variable).is_ok_and(|value| value.starts_with("tcp://"));
     let flag = if is_a_link { flag } else { flag.env(variable) };

@@ -9,6 +9,7 @@ use toml::{Table, Value};
 use super::section::Section;
 
 const FIFO: &str = ".fifo";
+const MAX_NAME_LEN: usize = 80;
 const DEAD_LETTERS: &str = "deadLettersQueue";
 
 /// ElasticMQ's key, SQS's attribute, and the most seconds that SQS takes.
@@ -40,6 +41,7 @@ pub(super) fn translate(mut all: Section<'_>) -> Result<Vec<Table>> {
         table.insert("tags".to_owned(), tags(queue.section("tags")?)?.into());
         for (theirs, ours) in [("copyTo", "copy-to"), ("moveTo", "move-to")] {
             match queue.text(theirs)?.filter(|to| !to.is_empty()) {
+                Some(to) if !is_queue_name(&to) => queue.warn(theirs, no_such_name(&to)),
                 Some(to) if to.ends_with(FIFO) && !name.ends_with(FIFO) => {
                     queue.warn(theirs, format_args!("ignored, since {to} needs message groups"));
                 }
@@ -58,6 +60,20 @@ pub(super) fn translate(mut all: Section<'_>) -> Result<Vec<Table>> {
 
 fn with_suffix(name: &str) -> String {
     format!("{}{FIFO}", name.strip_suffix(FIFO).unwrap_or(name))
+}
+
+/// ElasticMQ checks the name of a queue that it creates, and not that of a target.
+fn is_queue_name(name: &str) -> bool {
+    let stem = name.strip_suffix(FIFO).unwrap_or(name);
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+    !stem.is_empty() && name.len() <= MAX_NAME_LEN && stem.bytes().all(is_legal)
+}
+
+fn no_such_name(name: &str) -> String {
+    format!(
+        "ignored, since SQS allows no queue to be named {name:?}; a name has 1 to {MAX_NAME_LEN} \
+         letters, digits, hyphens and underscores"
+    )
 }
 
 fn attributes(name: &str, queue: &mut Section<'_>) -> Result<Table> {
@@ -116,6 +132,10 @@ fn dead_lettering(source: &str, queue: &mut Section<'_>, queues: &mut Queues) ->
     let warn = |what| queue.warn(DEAD_LETTERS, what);
     let target = if source.ends_with(FIFO) { with_suffix(&named) } else { named.clone() };
     match (queues.contains_key(&target), queues.contains_key(&named)) {
+        _ if !is_queue_name(&target) => {
+            warn(no_such_name(&target));
+            return Ok(Table::new());
+        }
         _ if target.ends_with(FIFO) != source.ends_with(FIFO) => {
             warn(format!("ignored, since a standard queue cannot have the FIFO queue {named}"));
             return Ok(Table::new());

@@ -1,10 +1,9 @@
 //! All of ElasticMQ's file but its queues.
 
-use std::path::Path;
-
 use anyhow::{Result, ensure};
 use toml::{Table, Value};
 
+use super::properties::Properties;
 use super::queues;
 use super::section::Section;
 
@@ -24,8 +23,8 @@ fn is_its_section(key: &str) -> bool {
         .contains(&key)
 }
 
-pub(crate) fn translate(file: &Path, text: &str, has_storage: bool) -> Result<Table> {
-    let mut top = Section::read(file, text)?;
+pub(crate) fn translate(text: &str, properties: &Properties, has_storage: bool) -> Result<Table> {
+    let mut top = Section::read(text, properties)?;
     let keys = top.keys();
     // To go on without one of these would leave the queues open, or unsaved.
     for key in ["access-keys", "data-dir", "database-url"] {
