@@ -165,6 +165,8 @@ impl Wait<'_> {
 pub(crate) struct Peek {
     pub(crate) summary: Summary,
     pub(crate) latest_task: Option<MoveTask>,
+    /// The key that the next message to arrive will get.
+    pub(crate) next_key: Key,
     /// Oldest first, hidden or not.
     pub(crate) messages: Vec<(Key, Message)>,
 }

@@ -218,6 +218,7 @@ impl Backend for MemoryBackend {
         self.catalog.get(queue)?.with(|queue, now| Peek {
             summary: queue.summary(now),
             latest_task: queue.move_tasks().first().cloned(),
+            next_key: queue.next_key(),
             messages: queue.peek(from).take(most).map(|(key, it)| (key, it.clone())).collect(),
         })
     }

@@ -196,6 +196,7 @@ impl Backend for PostgresBackend {
         Ok(Peek {
             summary: summary.filter(|it| it.name == queue.name).ok_or_else(Error::no_such_queue)?,
             latest_task: self.move_tasks(queue).await?.into_iter().next(),
+            next_key: self.database.next_key(queue).await?,
             messages: self.database.peek(queue, from, most).await?,
         })
     }

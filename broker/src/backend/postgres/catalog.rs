@@ -117,6 +117,13 @@ impl Database {
         }
     }
 
+    pub(super) async fn next_key(&self, queue: &Definition) -> Result<Key> {
+        let sql = "SELECT (SELECT next_key FROM sqs_broker.state WHERE queue = $1 \
+            ORDER BY version DESC LIMIT 1)";
+        let key: Option<i64> = self.value(sql, &[&id_of(queue.id)]).await?;
+        key.map(i64::cast_unsigned).ok_or_else(Error::no_such_queue)
+    }
+
     pub(super) async fn peek(
         &self,
         queue: &Definition,
