@@ -1,5 +1,6 @@
 //! What an operator sees: the web console and the metrics.
 
+mod chosen;
 mod metrics;
 mod search;
 mod take_out;
@@ -9,16 +10,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hyper::header::{
-    ACCEPT, CACHE_CONTROL, CONTENT_SECURITY_POLICY, LOCATION, WWW_AUTHENTICATE,
+    ACCEPT, CACHE_CONTROL, CONTENT_SECURITY_POLICY, HeaderName, LOCATION, WWW_AUTHENTICATE,
     X_CONTENT_TYPE_OPTIONS,
 };
 use hyper::http::request::Parts;
 use hyper::{Method, Response, StatusCode};
+use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
-use self::take_out::TakeOut;
+use self::take_out::{TakeOut, TakeOutMany};
 use crate::actions::{self, Context, Input};
 use crate::error::{Code, Error, Result};
 use crate::model::action::ActionName;
@@ -27,11 +29,16 @@ use crate::wire::{header, response, set_header};
 
 const HTML: &str = "text/html; charset=utf-8";
 const JSON: &str = "application/json";
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// Nothing runs or loads but the console's own files, and no other page can frame it.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+/// Marks a request that the page may give up on. It must not make the browser ask for a password,
+/// since the prompt would vanish with the request.
+const NO_PROMPT: HeaderName = HeaderName::from_static("x-no-prompt");
 
 macro_rules! scripts {
     ($($name:literal),+) => { [$(($name, SCRIPT, include_str!(concat!("assets/", $name)))),+] };
@@ -46,8 +53,12 @@ const ASSETS: [&[(&str, &str, &str)]; 2] = [
     &scripts!(
         "actions.js",
         "api.js",
+        "bulk.js",
         "chart.js",
         "dialog.js",
+        "focus.js",
+        "hold.js",
+        "listing.js",
         "main.js",
         "message.js",
         "messages.js",
@@ -104,7 +115,7 @@ fn refuse(head: &Parts, error: &Error) -> Response<Bytes> {
         response(JSON, json!({"kind": error.code(), "message": error.message()}).to_string())
     };
     *refusal.status_mut() = error.status();
-    if error.code == Code::InvalidClientTokenId {
+    if error.code == Code::InvalidClientTokenId && !head.headers.contains_key(NO_PROMPT) {
         *refusal.status_mut() = StatusCode::UNAUTHORIZED;
         set_header(&mut refusal, WWW_AUTHENTICATE, r#"Basic realm="sqs-broker", charset="UTF-8""#);
     }
@@ -126,21 +137,23 @@ async fn route(head: &Parts, body: &[u8], context: &Context<'_>) -> Result<Respo
         if body.len() > MAX_QUESTION_BYTES {
             return Err(Error::malformed("That is too long to search for."));
         }
-        if path == "/console/take-out" {
-            let request: TakeOut = serde_json::from_slice(body).map_err(Error::malformed)?;
-            return request.run(context.node).await.map(|()| response(JSON, "{}"));
-        }
-        if path != "/console/view" {
-            return Err(not_found());
-        }
-        let (view, origin) = (views::View::parse(body)?, context.origin.to_owned());
-        let shown =
-            off_thread(context.node, async move |node| view.show(&node, &origin).await).await??;
-        return Ok(response(JSON, shown.to_string()));
+        let answer = match path {
+            "/console/take-out" => json!(parse::<TakeOut>(body)?.run(context).await?),
+            "/console/take-out-many" => json!(parse::<TakeOutMany>(body)?.run(context).await?),
+            "/console/view" => {
+                let (view, origin) = (parse::<views::View>(body)?, context.origin.to_owned());
+                off_thread(context.node, async move |node| view.show(&node, &origin).await)
+                    .await??
+            }
+            _ => return Err(not_found()),
+        };
+        return Ok(response(JSON, answer.to_string()));
     }
     match path {
         "/metrics" => {
-            Ok(response(metrics::MEDIA_TYPE, off_thread(context.node, metrics::render).await??))
+            // A browser would download a file of the exact type, and not show it.
+            let media_type = if wants_a_page(head) { PLAIN_TEXT } else { metrics::MEDIA_TYPE };
+            Ok(response(media_type, off_thread(context.node, metrics::render).await??))
         }
         "/" | "/console" => {
             let location = match path {
@@ -159,6 +172,10 @@ async fn route(head: &Parts, body: &[u8], context: &Context<'_>) -> Result<Respo
         .map(|&(_, media_type, text)| response(media_type, text))
         .ok_or_else(not_found),
     }
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    serde_json::from_slice(body).map_err(Error::malformed)
 }
 
 /// A look at every queue can take long enough to hold up SQS requests on the same thread.

@@ -1,49 +1,106 @@
-//! Deleting or redriving one message, for which SQS has no action.
+//! Deleting or redriving chosen messages, for which SQS has no action.
 
-use serde::Deserialize;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::chosen::{Chosen, look_up};
+use crate::actions::Context;
 use crate::error::{Code, Error, Result};
-use crate::model::message::Accepted;
+use crate::model::account::is_queue_arn;
+use crate::model::definition::Definition;
+use crate::model::message::{Accepted, Phase};
 use crate::model::receipt::Key;
-use crate::node::Node;
 
+/// One message, even if it is in flight: the operator has seen its state.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TakeOut {
     name: String,
     key: Key,
-    /// A key alone could name another message, in a queue that was made again.
     id: Uuid,
-    /// With none, the message is deleted.
     destination: Option<String>,
 }
 
 impl TakeOut {
-    pub(super) async fn run(self, node: &Node) -> Result<()> {
-        let backend = &node.backend;
+    pub(super) async fn run(self, context: &Context<'_>) -> Result<Outcome> {
+        let Self { name, key, id, destination } = self;
+        let one = TakeOutMany { name, messages: vec![Chosen { key, id }], destination };
+        let outcome = one.take(context, |_| true).await?;
+        if outcome.taken == 0 { Err(message_gone()) } else { Ok(outcome) }
+    }
+}
+
+/// Several messages, oldest first, but for those that are in flight.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TakeOutMany {
+    name: String,
+    messages: Vec<Chosen>,
+    /// A queue's name, ARN or URL. With none, the messages are deleted.
+    destination: Option<String>,
+}
+
+/// Messages that are counted in neither had left the queue.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Outcome {
+    taken: usize,
+    in_flight: usize,
+}
+
+impl TakeOutMany {
+    pub(super) async fn run(self, context: &Context<'_>) -> Result<Outcome> {
+        self.take(context, |phase| phase != Phase::InFlight).await
+    }
+
+    async fn take(self, context: &Context<'_>, may_take: fn(Phase) -> bool) -> Result<Outcome> {
+        let backend = &*context.node.backend;
         backend.ready().await?;
         let queue = backend.find(&self.name).await?.ok_or_else(Error::no_such_queue)?;
         let destination = match &self.destination {
-            Some(name) => Some(backend.find(name).await?.ok_or_else(|| {
-                Code::ResourceNotFound.error(format!("No queue is named {name}."))
-            })?),
+            Some(given) => Some(find_destination(given, context).await?),
             None => None,
         };
-        let message = Accepted { id: self.id, key: self.key };
-        if destination.as_ref().is_some_and(|to| to.name.is_fifo()) {
-            let found = backend.peek(&queue, self.key, 1).await?.messages;
-            if found.iter().any(|(_, it)| it.id == self.id && it.group().is_none()) {
-                return Err(Error::invalid(
-                    "A FIFO queue needs a group, and this message has none.",
-                ));
+        let found = look_up(backend, &queue, self.messages, |key, it| {
+            (Accepted { id: it.id, key }, it.progress.phase, it.group().is_some())
+        })
+        .await?;
+        if destination.as_ref().is_some_and(|to| to.name.is_fifo())
+            && let Some((message, ..)) = found.iter().find(|(.., has_group)| !has_group)
+        {
+            return Err(Error::invalid(format!(
+                "A FIFO queue needs a group, and message {} has none.",
+                message.id
+            )));
+        }
+        let mut outcome = Outcome::default();
+        for (message, phase, _) in found {
+            if !may_take(phase) {
+                outcome.in_flight += 1;
+            } else if backend.take_out(&queue, message, destination.as_deref()).await? {
+                outcome.taken += 1;
             }
         }
-        if !backend.take_out(&queue, message, destination.as_deref()).await? {
-            return Err(message_gone());
-        }
-        backend.sync().await
+        backend.sync().await.map(|()| outcome)
     }
+}
+
+async fn find_destination(given: &str, context: &Context<'_>) -> Result<Arc<Definition>> {
+    let account = &context.node.account;
+    let name = if is_queue_arn(given) {
+        account.name_in_arn(given).ok_or_else(|| {
+            let advice = account.advice_on(given);
+            Code::ResourceNotFound.error(format!("No queue has the ARN {given}.{advice}"))
+        })?
+    } else if given.contains('/') {
+        account.name_in_url(given, context.origin)?
+    } else {
+        given
+    };
+    let found = context.node.backend.find(name).await?;
+    found.ok_or_else(|| Code::ResourceNotFound.error(format!("No queue is named {name}.")))
 }
 
 pub(super) fn message_gone() -> Error {

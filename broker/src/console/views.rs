@@ -8,13 +8,14 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::search;
+use super::chosen::{Chosen, look_up};
+use super::search::{self, Look};
 use super::take_out::message_gone;
 use crate::backend::Peek;
 use crate::error::{Error, Result};
 use crate::model::counts::Summary;
 use crate::model::definition::Definition;
-use crate::model::message::{Message, Phase};
+use crate::model::message::{Message, Phase, sequence_number};
 use crate::model::message_attributes;
 use crate::model::receipt::Key;
 use crate::model::time::millis;
@@ -23,6 +24,7 @@ use crate::node::Node;
 /// Pages keep an answer small, however many queues and however long their messages.
 const PAGE: usize = 25;
 const PREVIEW_BYTES: usize = 200;
+const MATCHES_AT_ONCE: usize = 1000;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -31,16 +33,32 @@ pub(super) enum View {
         filter: String,
         order: Order,
         page: usize,
+        /// The names of the rows on show, which may no longer belong to this page.
+        #[serde(default)]
+        listed: BTreeSet<String>,
     },
     Queue {
         name: String,
         from: Key,
         #[serde(default)]
         search: String,
+        /// The rows on show, which come before `from`.
+        #[serde(default)]
+        listed: Vec<Chosen>,
+    },
+    /// What an action on many messages would touch.
+    Matches {
+        name: String,
+        from: Key,
+        search: String,
     },
     Message {
         name: String,
         key: Key,
+    },
+    /// What the page must know before a send to a FIFO queue.
+    Sending {
+        name: String,
     },
 }
 
@@ -53,22 +71,23 @@ pub(super) enum Order {
 }
 
 impl View {
-    pub(super) fn parse(body: &[u8]) -> Result<Self> {
-        serde_json::from_slice(body).map_err(Error::malformed)
-    }
-
     pub(super) async fn show(self, node: &Node, origin: &str) -> Result<Value> {
         let find =
             async |name: &str| node.backend.find(name).await?.ok_or_else(Error::no_such_queue);
         match self {
-            Self::Queues { filter, order, page } => {
-                let mut list = queues(node, node.backend.count_all().await?, &filter, order, page);
+            Self::Queues { filter, order, page, listed } => {
+                let all = node.backend.count_all().await?;
+                let mut list = queues(node, all, &filter, order, page, &listed);
                 list["endpoint"] = origin.into();
                 Ok(list)
             }
-            Self::Queue { name, from, search } => {
-                queue(node, origin, &*find(&name).await?, from, &search).await
+            Self::Queue { name, from, search, listed } => {
+                queue(node, origin, &*find(&name).await?, from, &search, listed).await
             }
+            Self::Matches { name, from, search } => {
+                matches(node, &*find(&name).await?, from, &search).await
+            }
+            Self::Sending { name } => sending(node, &*find(&name).await?).await,
             Self::Message { name, key } => {
                 match &node.backend.peek(&*find(&name).await?, key, 1).await?.messages[..] {
                     [(at, found)] if *at == key => Ok(message(key, found, usize::MAX)),
@@ -79,7 +98,14 @@ impl View {
     }
 }
 
-fn queues(node: &Node, mut queues: Vec<Summary>, filter: &str, order: Order, page: usize) -> Value {
+fn queues(
+    node: &Node,
+    mut queues: Vec<Summary>,
+    filter: &str,
+    order: Order,
+    page: usize,
+    listed: &BTreeSet<String>,
+) -> Value {
     let filter = filter.trim().to_ascii_lowercase();
     let total = queues.len();
     let targets: BTreeSet<_> = queues
@@ -89,6 +115,9 @@ fn queues(node: &Node, mut queues: Vec<Summary>, filter: &str, order: Order, pag
             node.forwards.route(&target).map(|route| route.home).into_iter().chain([target])
         })
         .collect();
+    let describe = |queue: &Summary| summary(queue, targets.contains(&queue.name));
+    let listed = queues.iter().filter(|queue| listed.contains(queue.name.as_str()));
+    let listed: Vec<_> = listed.take(PAGE).map(describe).collect();
     queues.retain(|queue| queue.name.as_str().to_ascii_lowercase().contains(&filter));
     match order {
         Order::Name => {}
@@ -97,13 +126,15 @@ fn queues(node: &Node, mut queues: Vec<Summary>, filter: &str, order: Order, pag
     }
     let pages = queues.len().div_ceil(PAGE).max(1);
     let page = page.min(pages - 1);
-    let shown: Vec<_> = queues
-        .iter()
-        .skip(page * PAGE)
-        .take(PAGE)
-        .map(|queue| summary(queue, targets.contains(&queue.name)))
-        .collect();
-    json!({"total": total, "matching": queues.len(), "page": page, "pages": pages, "queues": shown})
+    let shown: Vec<_> = queues.iter().skip(page * PAGE).take(PAGE).map(describe).collect();
+    json!({
+        "total": total,
+        "matching": queues.len(),
+        "page": page,
+        "pages": pages,
+        "queues": shown,
+        "listed": listed,
+    })
 }
 
 fn summary(queue: &Summary, takes_dead_letters: bool) -> Value {
@@ -123,12 +154,17 @@ async fn queue(
     queue: &Definition,
     from: Key,
     search: &str,
+    listed: Vec<Chosen>,
 ) -> Result<Value> {
-    let (Peek { summary: counted, latest_task, messages }, next) =
-        search::page(&*node.backend, queue, from, search, PAGE).await?;
-    let page: Vec<_> = messages.iter().map(|(key, it)| message(*key, it, PREVIEW_BYTES)).collect();
+    let preview = |key, it: &Message| message(key, it, PREVIEW_BYTES);
+    let listed = look_up(&*node.backend, queue, listed, preview).await?;
+    // One more than a page shows that there is a next page, and that it is not empty.
+    let Look { found, searched, resume, is_at_end } =
+        search::look(&*node.backend, queue, from, search, PAGE + 1).await?;
+    let Peek { summary: counted, latest_task, messages, .. } = found;
+    let page: Vec<_> = messages.iter().take(PAGE).map(|(key, it)| preview(*key, it)).collect();
+    let next_match = messages.get(PAGE).map(|&(key, _)| key);
     let mut sources = node.backend.list_sources(&queue.name, "", PAGE).await?;
-    let can_redrive = !sources.is_empty();
     for (through, route) in node.forwards.routes().collect::<Vec<_>>() {
         if route.home == queue.name && *through != queue.name {
             sources.extend(node.backend.list_sources(through, "", PAGE).await?);
@@ -140,6 +176,7 @@ async fn queue(
     let route = node.forwards.route(&queue.name);
     Ok(json!({
         "summary": summary(&counted, !sources.is_empty()),
+        "incarnation": incarnation(queue),
         "url": node.account.url(origin, &queue.name),
         "settings": settings,
         "tags": queue.tags,
@@ -149,22 +186,73 @@ async fn queue(
         "now": node.clock.timestamp().0,
         "deadLetterQueue": queue.settings.redrive.as_ref().map(|policy| &policy.target),
         "sources": sources,
-        "canRedrive": can_redrive,
         "task": latest_task.map(|task| {
             json!({"status": task.status, "moved": task.moved, "toMove": task.to_move})
         }),
         "messages": page,
-        "next": next,
+        "listed": listed,
+        "searched": searched,
+        "hasMore": next_match.is_some(),
+        "next": next_match.or((!is_at_end).then_some(resume)),
+        "resume": next_match.unwrap_or(resume),
     }))
+}
+
+/// Keys start afresh in a queue that is made again, as after a restart with no storage.
+fn incarnation(queue: &Definition) -> String {
+    format!("{}-{}", queue.id.0, queue.created_at.0)
+}
+
+async fn matches(node: &Node, queue: &Definition, from: Key, search: &str) -> Result<Value> {
+    let Look { found, resume, is_at_end, .. } =
+        search::look(&*node.backend, queue, from, search, MATCHES_AT_ONCE).await?;
+    let messages = found.messages.iter().map(|(key, it)| {
+        json!({
+            "key": key,
+            "id": it.id,
+            "state": state(it),
+            "source": it.content.extras().source,
+            "body": cut(&it.content.body, PREVIEW_BYTES),
+        })
+    });
+    Ok(json!({
+        "messages": messages.collect::<Vec<_>>(),
+        "next": (!is_at_end).then_some(resume),
+        "end": found.next_key,
+    }))
+}
+
+/// SQS answers a duplicate with the original's sequence number, which is below the next one.
+async fn sending(node: &Node, queue: &Definition) -> Result<Value> {
+    let home = match node.forwards.route(&queue.name) {
+        Some(route) => node.backend.find(route.home.as_str()).await?,
+        None => None,
+    };
+    let next_key = node.backend.peek(home.as_deref().unwrap_or(queue), 0, 0).await?.next_key;
+    Ok(json!({
+        "nextSequenceNumber": sequence_number(queue.id, next_key).to_string(),
+        "deduplicatesByContent": queue.settings.content_based_deduplication,
+    }))
+}
+
+fn cut(text: &str, most_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(most_bytes)]
+}
+
+fn state(message: &Message) -> &'static str {
+    match message.progress.phase {
+        Phase::Delayed => "delayed",
+        Phase::Visible => "visible",
+        Phase::InFlight => "in flight",
+    }
 }
 
 /// A message, with each text cut to at most `most_bytes`.
 fn message(key: Key, message: &Message, most_bytes: usize) -> Value {
-    let cut = |text: &str| text[..text.floor_char_boundary(most_bytes)].to_owned();
     let extras = message.content.extras();
     let attributes = extras.attributes.iter().map(|attribute| {
         let value = match &attribute.value {
-            message_attributes::Value::Text(text) => cut(text),
+            message_attributes::Value::Text(text) => cut(text, most_bytes).to_owned(),
             message_attributes::Value::Binary(bytes) => {
                 BASE64_STANDARD.encode(&bytes[..bytes.len().min(most_bytes)])
             }
@@ -174,17 +262,14 @@ fn message(key: Key, message: &Message, most_bytes: usize) -> Value {
     json!({
         "key": key,
         "id": message.id,
-        "state": match message.progress.phase {
-            Phase::Delayed => "delayed",
-            Phase::Visible => "visible",
-            Phase::InFlight => "in flight",
-        },
+        "state": state(message),
         "sentAt": message.sent_at.0,
         "receives": message.progress.receive_count,
-        "body": cut(&message.content.body),
+        "body": cut(&message.content.body, most_bytes),
         "bytes": message.content.body.len(),
         "group": extras.group,
         "deduplicationId": extras.deduplication_id,
+        "traceHeader": extras.trace_header.as_deref().map(|it| cut(it, most_bytes)),
         "source": extras.source,
         "attributes": attributes.collect::<Vec<_>>(),
     })

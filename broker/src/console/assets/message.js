@@ -1,8 +1,8 @@
 // One message, and what it means as an RPC request or reply.
 
-import { deleteMessage, redriveMessage } from "./actions.js";
+import { deleteMessage, latestOf, redriveMessage } from "./actions.js";
 import { viewMessage } from "./api.js";
-import { openDialog } from "./dialog.js";
+import { follow, openDialog } from "./dialog.js";
 import { button, details, duration, element, explain, number, setText } from "./page.js";
 import { copyButton, formatted, longText } from "./text.js";
 
@@ -39,8 +39,8 @@ function attributeRow({ name, type, value }) {
 }
 
 /**
- * Opens a message that is listed, and gives what keeps the dialog up with its queue.
- * @type {(queue: Queue, listed: Message) => (queue: Queue) => void}
+ * Opens a message that is listed.
+ * @type {(queue: Queue, listed: Message) => void}
  */
 export function showMessage(queue, listed) {
   const [state, deadline] = [element("span"), element("span")];
@@ -51,7 +51,7 @@ export function showMessage(queue, listed) {
     ["Group", listed.group],
     ["Deduplication id", listed.deduplicationId],
     ["Dead-lettered by", listed.source],
-    ["Deadline", deadlineOf(listed, queue.now) && deadline],
+    ["Deadline", deadlineOf(listed, queue.now) ? deadline : null],
   ]);
   const redrive = button("Redrive", () => redriveMessage(queue, listed));
   redrive.hidden = !listed.source && !queue.summary.takesDeadLetters;
@@ -62,8 +62,8 @@ export function showMessage(queue, listed) {
   );
   dialog.className = "wide";
 
-  viewMessage(queue.summary.name, listed.key).then(
-    ({ attributes, bytes, body }) => {
+  viewMessage(queue.summary.name, listed).then(
+    ({ attributes, bytes, body, traceHeader }) => {
       const size = element(
         "span",
         {},
@@ -71,23 +71,20 @@ export function showMessage(queue, listed) {
         copyButton("body", () => body),
       );
       rest.replaceChildren(
-        details([...attributes.map(attributeRow), ["Body", size]]),
+        details([...attributes.map(attributeRow), ["Trace header", traceHeader], ["Body", size]]),
         longText(formatted(body), element("pre", { tabIndex: 0, ariaLabel: "Body" })),
       );
     },
     (error) => rest.replaceChildren(element("p", { className: "error" }, explain(error))),
   );
 
-  /** @param {Queue} latest */
-  function update({ messages, now }) {
-    const found = messages.find(({ id, key }) => id === listed.id && key === listed.key);
-    listed = found ?? listed;
+  follow(queue, (latest) => {
+    [queue, listed] = [latest, latestOf(latest, listed)];
+    const isGone = listed.state === "gone";
     setText(
       state,
-      found ? `${found.state}, received ${number(found.receives)}×` : "no longer listed",
+      isGone ? "has left the queue" : `${listed.state}, received ${number(listed.receives)}×`,
     );
-    setText(deadline, deadlineOf(listed, now) ?? "");
-  }
-  update(queue);
-  return update;
+    setText(deadline, deadlineOf(listed, latest.now) ?? "");
+  });
 }

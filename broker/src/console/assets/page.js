@@ -1,5 +1,7 @@
 // The parts that pages are made of. Strings become text nodes here, and never markup.
 
+import { rescueFocus } from "./focus.js";
+
 /** @typedef {{title: string, content: Node[], refresh: (signal: AbortSignal) => Promise<void>}} Page */
 
 /**
@@ -18,6 +20,9 @@ export function element(tag, properties = {}, ...children) {
 /** @type {(label: string, onclick: () => unknown, className?: string) => HTMLButtonElement} */
 export const button = (label, onclick, className = "") =>
   element("button", { type: "button", onclick, className }, label);
+
+/** @type {(text: string, className?: string) => HTMLElement} */
+export const note = (text, className = "") => element("p", { className }, text);
 
 /** @type {(name: string) => HTMLAnchorElement} */
 export const queueLink = (name) => element("a", { href: `#${name}`, title: name }, name);
@@ -41,26 +46,37 @@ export function setContent(node, ...children) {
 /** @type {(id: string) => HTMLElement} */
 export const part = (id) => document.getElementById(id) ?? element("p");
 
-/** Labelled values. One with no value is left out.
+/** Labelled values. One with no value is left out, but an empty value is a value.
  * @type {(rows: [label: string, value: Node | string | null | undefined][]) => HTMLElement} */
 export const details = (rows) =>
   element(
     "dl",
     { className: "details" },
     ...rows.flatMap(([label, value]) =>
-      value ? [element("dt", {}, label), element("dd", {}, value)] : [],
+      value === null || value === undefined
+        ? []
+        : [
+            element("dt", {}, label),
+            element("dd", {}, value || element("i", { className: "quiet" }, "empty")),
+          ],
     ),
   );
 
 const NOTICE_MS = 5000;
+const READING_MS_PER_CHARACTER = 100;
+const MOST_FAILURES = 5;
 let noticeTimer = 0;
 
 /** @param {string} text */
 export function announce(text) {
   const notice = part("notice");
+  // Shown afresh, it lies above any dialog that has opened since.
+  notice.togglePopover(false);
+  notice.togglePopover(true);
   setText(notice, text);
   clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => setText(notice, ""), NOTICE_MS);
+  const ms = Math.max(NOTICE_MS, text.length * READING_MS_PER_CHARACTER);
+  noticeTimer = setTimeout(() => setText(notice, ""), ms);
 }
 
 /** Shows a failure that has no dialog to stand in, until it is dismissed.
@@ -72,9 +88,14 @@ export function complain(text) {
     {},
     text,
     " ",
-    button("Dismiss", () => line.remove()),
+    button("Dismiss", () => {
+      line.remove();
+      rescueFocus();
+    }),
   );
-  part("failures").append(line);
+  const failures = part("failures");
+  failures.append(line);
+  if (failures.children.length > MOST_FAILURES) failures.firstElementChild?.remove();
 }
 
 /** @type {(error: unknown) => string} */
@@ -85,6 +106,10 @@ export const refreshNow = () => dispatchEvent(new Event("refresh"));
 
 /** @type {(count: number) => string} */
 export const number = (count) => count.toLocaleString("en");
+
+/** @type {(count: number, one: string, many?: string) => string} */
+export const counted = (count, one, many = `${one}s`) =>
+  `${number(count)} ${count === 1 ? one : many}`;
 
 /** @type {(ms: number?) => string} */
 export function duration(ms) {

@@ -1,6 +1,7 @@
 // One queue: its figures, its settings and its messages.
 
-import { deleteQueue, purgeQueue, redriveQueue } from "./actions.js";
+import { deleteQueue, purgeQueue } from "./actions.js";
+import { purgeMatches, redriveMessages } from "./bulk.js";
 import { chart, depthOf } from "./chart.js";
 import { closeDialog } from "./dialog.js";
 import { messageList } from "./messages.js";
@@ -19,7 +20,8 @@ import { copyable, copyButton } from "./text.js";
 
 /** @typedef {import("./api.js").Queue} Queue */
 
-const CHART_SECONDS = 300;
+/** How far back the charts go at first, and in the end. */
+const CHART_SECONDS = /** @type {const} */ ([20, 300]);
 
 /** @type {Record<string, string>} */
 const TASK_FAILURES = {
@@ -35,13 +37,17 @@ export function queuePage(name) {
   let queue = null;
   /** @type {(label: string, act: (queue: Queue) => void, className?: string) => HTMLButtonElement} */
   const action = (label, act, className) => button(label, () => queue && act(queue), className);
-  const redrive = action("Redrive", redriveQueue);
+  const redrive = action("Redrive", (queue) => redriveMessages(queue, messages.term()));
   const actions = element(
     "div",
     { className: "bar", hidden: true },
-    action("Send message", () => send(name), "primary"),
+    action("Send message", send, "primary"),
     redrive,
-    action("Purge", purgeQueue, "danger"),
+    action(
+      "Purge",
+      (queue) => (messages.term() ? purgeMatches(queue, messages.term()) : purgeQueue(queue)),
+      "danger",
+    ),
     action("Delete", deleteQueue, "danger"),
   );
   const [links, failure] = [
@@ -49,12 +55,11 @@ export function queuePage(name) {
     element("p", { className: "error" }),
   ];
   const [figures, settings, messages] = [figuresCard(), element("div"), messageList()];
+  const notes = element("div", { className: "notes" }, links, failure);
   const body = element(
     "div",
     { className: "stack", hidden: true },
-    links,
-    failure,
-    figures.card,
+    element("div", {}, notes, figures.card),
     element(
       "details",
       { className: "card" },
@@ -74,17 +79,20 @@ export function queuePage(name) {
       gone,
     ],
     async refresh(signal) {
-      queue = await messages.load(name, signal);
+      const loaded = await messages.load(name, signal);
+      queue = loaded?.queue ?? null;
       body.hidden = actions.hidden = !queue;
       gone.hidden = Boolean(queue);
       if (!queue) return closeDialog();
       const { task, summary } = queue;
-      redrive.hidden = !queue.canRedrive;
+      // A line more or less above the rows would move them.
+      notes.style.height = loaded?.isHeld ? `${notes.getBoundingClientRect().height}px` : "";
+      redrive.hidden = !summary.takesDeadLetters;
       const cause = task && TASK_FAILURES[task.status];
       setText(
         failure,
         cause
-          ? `The last redrive stopped after ${number(task.moved)} of ${number(task.toMove)}: ${cause}`
+          ? `The last move task stopped after ${number(task.moved)} of ${number(task.toMove)}: ${cause}`
           : "",
       );
       setContent(links, ...describe(queue));
@@ -102,7 +110,7 @@ function describe({ deadLetterQueue, sources, copiesTo, movesTo, task }) {
   const progress =
     task &&
     !TASK_FAILURES[task.status] &&
-    `Redrive ${task.status.toLowerCase()}: ${number(task.moved)} of ${number(task.toMove)} moved`;
+    `Move task ${task.status.toLowerCase()}: ${number(task.moved)} of ${number(task.toMove)} moved`;
   return [
     linked("Dead letters go to ", [deadLetterQueue]),
     linked("Dead-letter queue of ", sources),
@@ -133,8 +141,8 @@ function settingsOf({ url, arn, settings, tags }) {
 }
 
 function figuresCard() {
-  const depth = chart(CHART_SECONDS, (peak) => `Depth, up to ${number(peak)}`);
-  const age = chart(CHART_SECONDS, (peak) => `Oldest age, up to ${duration(peak)}`);
+  const depth = chart(...CHART_SECONDS, (peak) => `Depth, up to ${number(peak)}`);
+  const age = chart(...CHART_SECONDS, (peak) => `Oldest age, up to ${duration(peak)}`);
   const values = [element("dd"), element("dd"), element("dd"), element("dd")];
   const [depthLabel, ageLabel] = [element("dt"), element("dt")];
   const card = element(
@@ -143,8 +151,8 @@ function figuresCard() {
     ...["Visible", "In flight", "Delayed", "Oldest"].map((label, place) =>
       element("div", {}, element("dt", {}, label), values[place]),
     ),
-    element("div", {}, depthLabel, element("dd", {}, depth.svg)),
-    element("div", {}, ageLabel, element("dd", {}, age.svg)),
+    element("div", {}, depthLabel, element("dd", {}, depth.svg, depth.scale)),
+    element("div", {}, ageLabel, element("dd", {}, age.svg, age.scale)),
   );
   return {
     card,

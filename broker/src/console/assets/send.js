@@ -1,6 +1,6 @@
 // Sending a message. Each queue's draft lasts until it is sent, however its dialog is closed.
 
-import { perform } from "./api.js";
+import { NoAnswer, perform, viewSending } from "./api.js";
 import { openDialog } from "./dialog.js";
 import { button, element, field } from "./page.js";
 
@@ -8,24 +8,57 @@ import { button, element, field } from "./page.js";
  * @type {Map<string, ReturnType<typeof newDraft>[]>} */
 const drafts = new Map();
 
-/** @param {string} queue */
-export function send(queue) {
-  const unsent = drafts.get(queue) ?? [];
-  drafts.set(queue, unsent);
-  if (unsent.length === 0) unsent.push(newDraft(queue.endsWith(".fifo")));
+/** @param {import("./api.js").Queue} queue */
+export function send({ summary: { name }, settings }) {
+  const unsent = drafts.get(name) ?? [];
+  drafts.set(name, unsent);
+  const isFifo = name.endsWith(".fifo");
+  if (unsent.length === 0) unsent.push(newDraft(isFifo));
   const draft = unsent[unsent.length - 1];
-  openDialog(`Send to ${queue}`, draft.fields, {
+  draft.givenId.placeholder =
+    settings.ContentBasedDeduplication === "true" ? "From the body" : "A new one";
+  openDialog(`Send to ${name}`, draft.fields, {
     label: "Send",
     async run() {
-      const message = { QueueUrl: queue, ...draft.message() };
+      const message = { QueueUrl: name, ...draft.message() };
       unsent.splice(unsent.indexOf(draft), 1);
-      await perform("SendMessage", message).catch((error) => {
+      try {
+        if (isFifo) return await sendToFifo(message, draft);
+        await perform("SendMessage", message);
+        return `Sent a message to ${name}.`;
+      } catch (error) {
         unsent.push(draft);
         throw error;
-      });
-      return `Sent a message to ${queue}.`;
+      }
     },
   });
+}
+
+/** SQS calls a duplicate a success, and only its old sequence number gives it away.
+ * @type {(message: {QueueUrl: string}, draft: ReturnType<typeof newDraft>) => Promise<string>} */
+async function sendToFifo(message, draft) {
+  const [name, givenId] = [message.QueueUrl, draft.givenId.value.trim()];
+  // A retry keeps its id, but an edited message with that id could be dropped as a duplicate.
+  const content = JSON.stringify([message, givenId]);
+  if (content !== draft.lastTry.content) {
+    const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    draft.lastTry = { content, id, mayHaveArrived: false };
+  }
+  const { nextSequenceNumber, deduplicatesByContent } = await viewSending(name);
+  const MessageDeduplicationId = givenId || (deduplicatesByContent ? undefined : draft.lastTry.id);
+  const sent = await perform("SendMessage", { ...message, MessageDeduplicationId }).catch(
+    (error) => {
+      draft.lastTry.mayHaveArrived ||= error instanceof NoAnswer;
+      throw error;
+    },
+  );
+  if (BigInt(sent.SequenceNumber) >= BigInt(nextSequenceNumber))
+    return `Sent a message to ${name}.`;
+  if (draft.lastTry.mayHaveArrived)
+    return `${name} had already accepted it, and dropped this try as a duplicate.`;
+  throw new Error(
+    `Nothing was added. The queue dropped it as a duplicate of message ${sent.MessageId}, which had the same ${MessageDeduplicationId ? "deduplication id" : "body"} in the last five minutes. To send it anyway, give it a new deduplication id.`,
+  );
 }
 
 /** @param {boolean} isFifo */
@@ -41,31 +74,38 @@ function newDraft(isFifo) {
     max: "900",
     placeholder: "The queue's",
   });
-  const givenId = element("input", { placeholder: "A new one" });
+  const givenId = element("input", { spellcheck: false });
   const attributes = attributeRows();
   const extra = isFifo ? field("Deduplication id", givenId) : field("Delay in seconds", delay);
-  let lastTry = { content: "", id: "" };
   return {
+    givenId,
+    lastTry: { content: "", id: "", mayHaveArrived: false },
     fields: [
       field("Body", body),
       element("div", { className: "row" }, field("Group", group), extra),
       attributes.box,
     ],
-    message() {
-      const message = {
-        MessageBody: body.value,
-        MessageGroupId: group.value || undefined,
-        DelaySeconds: delay.value ? delay.valueAsNumber : undefined,
-        MessageAttributes: attributes.read(),
-      };
-      // A retry keeps its id, but an edited message with that id could be dropped as a duplicate.
-      const content = JSON.stringify(message);
-      if (content !== lastTry.content) {
-        lastTry = { content, id: crypto.getRandomValues(new Uint32Array(4)).join("-") };
-      }
-      return isFifo ? { ...message, MessageDeduplicationId: givenId.value || lastTry.id } : message;
-    },
+    message: () => ({
+      MessageBody: body.value,
+      MessageGroupId: group.value.trim() || undefined,
+      DelaySeconds: delay.value ? delay.valueAsNumber : undefined,
+      MessageAttributes: attributes.read(),
+    }),
   };
+}
+
+/** What the value of each type of attribute must be.
+ * @type {Record<string, string>} */
+const VALUE_HINTS = { String: "Text", Number: "A number", Binary: "Base64" };
+
+/** Browsers take base64 with line breaks or with no padding, and the broker does not.
+ * @type {(name: string, value: string) => string} */
+function strictBase64(name, value) {
+  try {
+    return btoa(atob(value));
+  } catch {
+    throw new Error(`The value of ${name} is not base64. For text, choose the type String.`);
+  }
 }
 
 function attributeRows() {
@@ -74,7 +114,7 @@ function attributeRows() {
   const add = button(
     "Add attribute",
     () => {
-      const types = [new Option("String"), new Option("Number"), new Option("Binary")];
+      const types = Object.keys(VALUE_HINTS).map((type) => new Option(type));
       const row = {
         name: element("input", {
           required: true,
@@ -85,9 +125,10 @@ function attributeRows() {
         value: element("input", {
           required: true,
           ariaLabel: "Attribute value",
-          placeholder: "Text or base64",
+          placeholder: VALUE_HINTS.String,
         }),
       };
+      row.type.onchange = () => (row.value.placeholder = VALUE_HINTS[row.type.value]);
       const remove = button(
         "Remove",
         () => {
@@ -110,8 +151,11 @@ function attributeRows() {
       const entries = new Map();
       for (const { name, type, value } of rows) {
         if (entries.has(name.value)) throw new Error(`Two attributes are named ${name.value}.`);
-        const member = type.value === "Binary" ? "BinaryValue" : "StringValue";
-        entries.set(name.value, { DataType: type.value, [member]: value.value });
+        const content =
+          type.value === "Binary"
+            ? { BinaryValue: strictBase64(name.value, value.value) }
+            : { StringValue: value.value };
+        entries.set(name.value, { DataType: type.value, ...content });
       }
       return Object.fromEntries(entries);
     },

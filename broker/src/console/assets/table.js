@@ -1,6 +1,10 @@
 // Tables that change while they are read, and their pages.
 
-import { button, element, refreshNow, setText } from "./page.js";
+import { updateRows } from "./hold.js";
+import { button, element, setText } from "./page.js";
+
+/** As many rows as the broker gives at once. */
+export const PAGE = 25;
 
 /**
  * A table whose rows last from one refresh to the next, so that the keyboard's focus does too.
@@ -22,6 +26,8 @@ export function liveTable(columns, keyOf, makeRow) {
     /** @type {(items: Item[], whenEmpty: string) => void} */
     show(items, whenEmpty) {
       const [keys, focused] = [new Set(items.map(keyOf)), document.activeElement];
+      const before = [...body.children];
+      const focusedPlace = before.findIndex((row) => row.contains(focused));
       for (const [key, { row }] of rows) {
         if (!keys.has(key) && rows.delete(key)) row.remove();
       }
@@ -36,8 +42,12 @@ export function liveTable(columns, keyOf, makeRow) {
         if (body.children[place] !== known.row)
           body.insertBefore(known.row, body.children[place] ?? null);
       });
-      if (focused instanceof HTMLElement && body.contains(focused))
-        focused.focus({ preventScroll: true });
+      if (focusedPlace >= 0) {
+        // If the focused row has gone, the next one that is left takes over.
+        const heir = before.slice(focusedPlace).find((row) => row.isConnected) ?? body.children[0];
+        const control = heir?.querySelector("a, button");
+        if (control instanceof HTMLElement) control.focus({ preventScroll: true });
+      }
       table.hidden = items.length === 0;
       empty.hidden = items.length > 0;
       setText(empty, whenEmpty);
@@ -54,7 +64,7 @@ export function pager(turn) {
       if (control.ariaDisabled === "true") return;
       control.ariaDisabled = "true";
       turn(step);
-      refreshNow();
+      updateRows();
     });
     return control;
   });

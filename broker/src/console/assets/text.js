@@ -1,9 +1,11 @@
 // Text to read and to copy, of any length.
 
-import { announce, button, complain, element, explain, number, setText } from "./page.js";
+import { announce, button, complain, element, explain } from "./page.js";
 
 /** A browser takes many seconds to lay out a megabyte of emoji. */
 const PIECE = 10_000;
+/** A guess at the characters in a line, for the height of a piece that is not laid out yet. */
+const LINE = 100;
 const DEEPEST_INDENT = 20;
 
 /** Browsers have a clipboard only on localhost and with HTTPS.
@@ -31,25 +33,22 @@ export const copyable = (what, text) =>
     copyButton(what, () => text),
   );
 
-/** Shows a piece at a time.
+/** Shows all of a text, in pieces that the browser lays out only as they are scrolled to.
  * @type {(text: string, box: HTMLElement) => HTMLElement} */
 export function longText(text, box) {
-  let shown = 0;
-  const more = button("", showMore, "link");
-  function showMore() {
-    const splitsAPair = (text.codePointAt(shown + PIECE - 1) ?? 0) > 0xffff;
-    const piece = text.slice(shown, shown + PIECE + Number(splitsAPair));
-    // A block of its own, so that the pieces before it are not laid out again.
-    box.append(element("div", {}, piece));
-    shown += piece.length;
-    more.hidden = shown === text.length;
-    setText(
-      more,
-      `Show more (${number(Math.ceil((100 * (text.length - shown)) / text.length))}% is left)`,
-    );
+  for (let start = 0; start < text.length;) {
+    const splitsAPair = (text.codePointAt(start + PIECE - 1) ?? 0) > 0xffff;
+    let piece = text.slice(start, start + PIECE + Number(splitsAPair));
+    // Each piece starts a line, so it is best cut where one ends.
+    if (start + piece.length < text.length)
+      piece = piece.slice(0, piece.lastIndexOf("\n") + 1) || piece;
+    const block = element("div", { className: start ? "piece" : "" }, piece);
+    const lines = Math.max(piece.split("\n").length - 1, Math.ceil(piece.length / LINE));
+    block.style.containIntrinsicHeight = `auto ${lines}lh`;
+    box.append(block);
+    start += piece.length;
   }
-  showMore();
-  return element("div", {}, box, more);
+  return box;
 }
 
 /** Indents JSON token by token, since parsing would round its long numbers. Other text stays.

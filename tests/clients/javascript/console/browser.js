@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import process from "node:process";
+import { setInterval } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
 const [executablePath, screenshots] = process.argv.slice(2);
@@ -61,15 +62,75 @@ export async function withDeadLetterQueue(QueueName) {
   await sqs("CreateQueue", { QueueName, Attributes: { RedrivePolicy } });
 }
 
+export const closed = () => dialog.waitFor({ state: "detached" });
+export const label = (name) => dialog.getByLabel(name, { exact: true });
+export const search = (term) => page.getByRole("searchbox").fill(term);
+export const cell = (name) => page.getByRole("cell", { name, exact: true });
+
+/** Sends `count` messages, whose bodies `bodyOf` makes from their numbers. */
+export async function fill(QueueUrl, count, bodyOf) {
+  for (let first = 0; first < count; first += 10) {
+    const Entries = Array.from({ length: Math.min(10, count - first) }, (_, n) => ({
+      Id: `${n}`,
+      MessageBody: bodyOf(first + n),
+    }));
+    await sqs("SendMessageBatch", { QueueUrl, Entries });
+  }
+}
+
+/** Receives and deletes up to ten messages, and gives their bodies. */
+export async function consume(QueueUrl, MaxNumberOfMessages = 10) {
+  const { Messages = [] } = await sqs("ReceiveMessage", { QueueUrl, MaxNumberOfMessages });
+  for (const { ReceiptHandle } of Messages) await sqs("DeleteMessage", { QueueUrl, ReceiptHandle });
+  return Messages.map(({ Body }) => Body);
+}
+
+/** Waits until the page has shown what the broker holds now. */
+export async function refreshed() {
+  const asked = page.waitForRequest("**/console/view");
+  await page.evaluate("dispatchEvent(new Event('refresh'))");
+  await asked;
+  // The page asks again only once it has shown the answer before.
+  await page.waitForRequest("**/console/view");
+}
+
+const stops = [];
+
+/** Repeats `write` until the step ends, or until what it gives is called. */
+export function keepWriting(write) {
+  let goesOn = true;
+  const writing = (async () => {
+    let count = 0;
+    for await (const next of setInterval(50, () => write(count++))) {
+      if (!goesOn) return;
+      await next();
+    }
+  })().catch((error) => trouble.push(error.message));
+  const stop = () => ((goesOn = false), writing);
+  stops.push(stop);
+  return stop;
+}
+
+/** Makes a queue if there is none, and sends it "noise" until the step ends. */
+export async function busyQueue(QueueName, Attributes = {}) {
+  await sqs("CreateQueue", { QueueName, Attributes });
+  const ids = (n) => ({ MessageGroupId: "noise", MessageDeduplicationId: `noise-${n}` });
+  return keepWriting((n) => send(QueueName, "noise", Attributes.FifoQueue && ids(n)));
+}
+
 export async function run(...steps) {
   try {
-    for (const step of steps) await step();
+    for (const step of steps) {
+      await step();
+      await Promise.all(stops.splice(0).map((stop) => stop()));
+    }
     assert.deepEqual(trouble, []);
     process.stdout.write("passed\n");
   } catch (error) {
     await shoot("failure");
     throw new Error(`page errors: [${trouble}]`, { cause: error });
   } finally {
+    stops.forEach((stop) => stop());
     await browser.close();
   }
 }

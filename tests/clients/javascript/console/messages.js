@@ -3,9 +3,11 @@
 import assert from "node:assert/strict";
 import { performance } from "node:perf_hooks";
 import {
+  closed,
   counts,
   dialog,
   endpoint,
+  label,
   open,
   openRow,
   page,
@@ -18,9 +20,6 @@ import {
   text,
   withDeadLetterQueue,
 } from "./browser.js";
-
-const label = (name) => dialog.getByLabel(name, { exact: true });
-const closed = () => dialog.waitFor({ state: "detached" });
 
 async function copied(what) {
   await press(page, `Copy the ${what}`);
@@ -80,8 +79,7 @@ async function aMegabyteOfEmoji() {
   await page.exposeFunction("frame", () => frames.push(performance.now()));
   await page.evaluate("setInterval(frame, 50)");
   await openRow(/😀/);
-  await dialog.getByRole("button", { name: /Show more/ }).click();
-  assert.equal(await dialog.locator("pre").textContent(), body.slice(0, 20_001));
+  assert.ok((await dialog.locator("pre").textContent()) === body);
   assert.ok((await copied("body")) === body);
   assert.ok(frames.length > 1 && frames.slice(1).every((at, place) => at - frames[place] < 8000));
   await press(dialog, "Close");
@@ -122,7 +120,8 @@ async function deadLetters() {
   await press(dialog, "Cancel");
   await press(page, "Redrive");
   await press(dialog, "Redrive");
-  await page.locator(".error", { hasText: "Redrive with a destination" }).waitFor();
+  await dialog.getByRole("alert").filter({ hasText: "Redrive with a destination" }).waitFor();
+  await press(dialog, "Cancel");
 
   for (const [row, action] of [
     [/junk/, "Delete"],

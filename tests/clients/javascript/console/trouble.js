@@ -1,9 +1,7 @@
 // A broker that is slow, hangs or loses its answer, and queues that change behind the page.
 
 import assert from "node:assert/strict";
-import { counts, dialog, open, page, press, run, sees, send, sqs } from "./browser.js";
-
-const closed = () => dialog.waitFor({ state: "detached" });
+import { closed, counts, dialog, open, page, press, run, sees, send, sqs } from "./browser.js";
 
 /** Holds the next such request, and gives it once `act` has made it. */
 async function hold(path, act) {
