@@ -201,7 +201,7 @@ impl Failure {
 
 impl From<Rejection> for Failure {
     fn from(rejection: Rejection) -> Self {
-        let message = format!("the server rejected the request as {rejection}");
+        let message = format!("the request was rejected as {rejection}");
         let detail = Some(Box::new(Detail::Rejection(rejection)));
         // Another server may have had an earlier delivery.
         Self { detail, ..Self::new(FailureKind::Rejected, Execution::MayHaveRun, message) }

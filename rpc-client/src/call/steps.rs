@@ -145,7 +145,8 @@ impl<'a> Steps<'a> {
                 "in the middle of the stream; the timeout covers all of it"
             }
             (_, Kind::Call | Kind::Stream(_)) => {
-                "without a reply; check that a server is running and see its log, or allow more time"
+                "without a reply; check that a server is running and has a free slot, see its log, \
+                 or allow more time"
             }
             _ => "trying to send",
         };

@@ -48,6 +48,8 @@ pub(crate) struct Run {
     pub(crate) heeds_stop: Flag,
     /// The handler has been called.
     pub(crate) has_started: Flag,
+    /// It is a job that we have claimed, so no other server starts it while it runs.
+    pub(crate) is_claimed_job: Flag,
     /// The handler is on a thread of its own, where nothing can stop it.
     pub(crate) has_thread: Flag,
     pub(crate) has_thread_ended: Flag,

@@ -156,7 +156,9 @@ impl Leases {
         }
         // No more can be had, but what we have still holds.
         sleep_until(expires_at).await;
-        if !(self.run_through_outages && state.run.has_started.get()) {
+        // A job that started again would only meet the cap again.
+        let outlasts_the_cap = expires_at + CAP_MARGIN >= cap && state.run.is_claimed_job.get();
+        if !(outlasts_the_cap || self.run_through_outages && state.run.has_started.get()) {
             state.run.stop(Cancellation::LeaseLost);
         }
     }

@@ -29,7 +29,10 @@ impl Records {
             Some(record.due_end(now).unwrap_or_else(|| record.unclaimed()))
         };
         let record = match self.claim(&key, run, LOOK_INTERVAL, None, choose).await? {
-            Ok(claim) => return Ok(Ok(claim)),
+            Ok(claim) => {
+                run.is_claimed_job.set(true);
+                return Ok(Ok(claim));
+            }
             // Its key may since have started another job.
             Err(record) => record.filter(|record| record.has_job_id(id)),
         };

@@ -173,3 +173,16 @@ async fn what_a_cancelled_job_makes_of_its_cancelled_calls_is_not_its_result() {
         "job",
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_outlasts_the_longest_lease_runs_once() {
+    let (world, store) = (World::in_process(), FaultyStore::default());
+    let _servers = (world.serve_with(&store).await, world.serve_with(&store).await);
+    let (_client, service) = world.connect_with(&store).await;
+    let id = service.start(Job::Sleep(secs(13 * 3600))).await.unwrap();
+    sleep(secs(13 * 3600 + 60)).await;
+    let state = service.job_status(&id).await.unwrap().state();
+    assert_eq!((state, world.run_count()), (JobState::Succeeded, 1));
+    world.until_empty(QUEUE).await;
+    assert_eq!(world.depth("work-dlq").await, 0);
+}
