@@ -40,7 +40,7 @@ impl Default for Broker {
 }
 
 /// Sets up a [`Broker`]. Every default is what AWS does.
-#[derive(Clone, Debug)]
+#[derive(Clone, derive_more::Debug)]
 #[must_use]
 pub struct BrokerBuilder {
     account: u64,
@@ -56,6 +56,7 @@ pub struct BrokerBuilder {
     limits: Limits,
     access: Access,
     #[cfg(feature = "postgres")]
+    #[debug(skip)]
     database_listen_url: Option<String>,
 }
 

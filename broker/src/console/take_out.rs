@@ -91,7 +91,7 @@ async fn find_destination(given: &str, context: &Context<'_>) -> Result<Arc<Defi
     let account = &context.node.account;
     let name = if is_queue_arn(given) {
         account.name_in_arn(given).ok_or_else(|| {
-            let advice = account.advice_on(given);
+            let advice = account.hint_on(given);
             Code::ResourceNotFound.error(format!("No queue has the ARN {given}.{advice}"))
         })?
     } else if given.contains('/') {

@@ -255,6 +255,7 @@ async fn a_property_that_cannot_be_followed_is_refused() {
         (&["-Dconfig.file=gone.conf"][..], "gone.conf: No such file"),
         (&["-Dconfig.file="], "-Dconfig.file needs"),
         (&["-Dconfig.file=ours.toml"], "none of ElasticMQ's keys"),
+        (&["--config=mistaken.conf"], "none of ElasticMQ's keys"),
         (&["-Dconfig.file=a.conf", "--config=ours.toml"], "give only one of"),
         (&["-Dconfig.file=a.conf", "-Dconfig.url=file:a.conf"], "give only one of"),
         (&["-Dconfig.url=http://me:hush@127.0.0.1:1/a.conf"], "only a file: URL"),
@@ -265,7 +266,14 @@ async fn a_property_that_cannot_be_followed_is_refused() {
         (&["-D", ""], "-D needs a key"),
         (&[&deep], "over 100 levels"),
     ] {
-        let (command, _folder) = among(&[("a.conf", ""), ("ours.toml", "seed = 1")], flags);
+        let (command, _folder) = among(
+            &[
+                ("a.conf", ""),
+                ("ours.toml", "seed = 1"),
+                ("mistaken.conf", "port = 9400\nregion = eu-west-1"),
+            ],
+            flags,
+        );
         let message = refusal(command).await;
         assert!(message.contains(expected) && !message.contains("hush"), "{expected}: {message}");
         assert!(message.len() < 400, "{expected}");

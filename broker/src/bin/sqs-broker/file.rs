@@ -21,11 +21,7 @@ pub(crate) fn read(properties: &Properties, flags: &Options) -> Result<Table> {
     if let Ok(table) = parse_toml(&text)
         && !table.iter().any(|(key, it)| elasticmq::is_its_key(key, it))
     {
-        ensure!(
-            table.is_empty(),
-            "this has none of ElasticMQ's keys; if it is TOML, end its name in .toml and give it \
-             with --config"
-        );
+        ensure!(table.is_empty(), elasticmq::NOT_ITS_FORMAT);
         if properties.overrides.is_empty() {
             return Ok(table);
         }

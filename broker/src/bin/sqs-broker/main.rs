@@ -82,6 +82,9 @@ async fn start(config: &Config) -> Result<Broker> {
         (Some(_), Some(_)) => bail!(
             "give data-dir or database-url, not both; `sqs-broker migrate` moves from one to the other"
         ),
+        (_, None) if options.database_listen_url.is_some() => {
+            bail!("database-listen-url needs database-url")
+        }
         (Some(folder), None) => config.builder().open(folder)?,
         (None, Some(url)) => config.builder().connect(url).await?,
         (None, None) => config.builder().build(),

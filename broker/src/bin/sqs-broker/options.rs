@@ -56,6 +56,10 @@ pub(crate) struct Options {
     #[arg(long, value_name = "URL", hide_env_values = true)]
     pub(crate) database_url: Option<String>,
 
+    /// The database's own address, if database-url is a pooler's, so that polls wake at once
+    #[arg(long, value_name = "URL", hide_env_values = true)]
+    pub(crate) database_listen_url: Option<String>,
+
     /// Require requests to be signed with one of these keys; prefer the variable or the file,
     /// since other users can see flags
     #[arg(long, value_name = "ID:SECRET", value_delimiter = ',', hide_env_values = true)]
@@ -85,6 +89,10 @@ pub(crate) struct Options {
     /// Create a missing queue when it is looked up, sent to or received from
     #[arg(long)]
     auto_create: bool,
+
+    /// Take any account in a queue's URL, and unknown attributes in CreateQueue, as ElasticMQ does
+    #[arg(long)]
+    lenient: bool,
 
     /// Behave as untidily as AWS does: partial receives, latency, lagging counts, duplicates and more
     #[arg(long)]
@@ -161,7 +169,9 @@ impl Options {
             .region(&self.region)
             .cooldowns(!self.no_cooldowns)
             .auto_create(self.auto_create)
+            .lenient(self.lenient)
             .limits(self.limits());
+        builder = self.database_listen_url.iter().fold(builder, BrokerBuilder::database_listen_url);
         builder = self.public_url.as_deref().into_iter().fold(builder, BrokerBuilder::public_url);
         builder = self.allow_origin.iter().fold(builder, |builder, it| builder.allow_origin(it));
         builder = self.seed.into_iter().fold(builder, BrokerBuilder::seed);

@@ -8,4 +8,4 @@ mod settings;
 
 pub(crate) use self::hocon::MAX_TEXT_MIB;
 pub(crate) use self::properties::Properties;
-pub(crate) use self::settings::{is_its_key, translate};
+pub(crate) use self::settings::{NOT_ITS_FORMAT, is_its_key, translate};

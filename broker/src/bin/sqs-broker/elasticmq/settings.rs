@@ -9,11 +9,13 @@ use super::section::Section;
 
 const DEFAULT_PORT: u16 = 9324;
 const PORT: &str = "a port, from 0 to 65535";
+const GENERATE: &str = "generate-node-address";
+pub(crate) const NOT_ITS_FORMAT: &str = "this has none of ElasticMQ's keys; if it is TOML, end its name in .toml and give it with --config";
 const JVM_SECTIONS: [&str; 4] = ["akka", "elasticmq", "pekko", "spray"];
 
 /// Some HOCON is valid TOML too, and only its keys tell.
 pub(crate) fn is_its_key(key: &str, value: &Value) -> bool {
-    key == "generate-node-address" || value.is_table() && is_its_section(key)
+    key == GENERATE || value.is_table() && is_its_section(key)
 }
 
 fn is_its_section(key: &str) -> bool {
@@ -34,7 +36,15 @@ pub(crate) fn translate(text: &str, properties: &Properties, has_storage: bool) 
             "{key}: ElasticMQ's format has no such key; give it as a variable or a flag"
         );
     }
-    let mut table = Table::from_iter([("no-cooldowns".to_owned(), true.into())]);
+    // Such as TOML with a mistake in it, which HOCON may take.
+    ensure!(
+        text.is_empty()
+            || keys.is_empty()
+            || keys.iter().any(|key| is_its_section(key) || key == GENERATE),
+        NOT_ITS_FORMAT
+    );
+    let mut table =
+        Table::from_iter(["no-cooldowns", "lenient"].map(|key| (key.to_owned(), true.into())));
     let mut set =
         |key: &str, value: Option<Value>| table.extend(value.map(|it| (key.to_owned(), it)));
 
@@ -94,7 +104,7 @@ fn account(aws: &mut Section<'_>) -> Result<Option<String>> {
 
 /// With none, queue URLs follow each request, which suits whoever the defaults would.
 fn public_url(top: &mut Section<'_>) -> Result<Option<String>> {
-    let is_generated = top.switch("generate-node-address")? == Some(true);
+    let is_generated = top.switch(GENERATE)? == Some(true);
     let mut address = top.section("node-address")?;
     let is_given = !address.keys().is_empty();
     let protocol = address.text("protocol")?.unwrap_or("http".to_owned());
