@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import install
+import postgres
 from harness import Broker, running_broker
 from processes import Command
 
@@ -33,6 +34,12 @@ def start_broker(tmp_path: Path) -> Iterator[Callable[..., Broker]]:
 def broker(start_broker: Callable[..., Broker]) -> Broker:
     """An empty broker with the default settings."""
     return start_broker()
+
+
+@pytest.fixture
+def server() -> Iterator[postgres.Postgres]:
+    with postgres.running("fsync = off", "max_connections = 300") as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

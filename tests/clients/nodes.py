@@ -25,10 +25,11 @@ class RefusedError(Exception):
 class Node:
     url: str
     port: int = field(default_factory=lambda: free_ports(1)[0])
+    flags: tuple[str, ...] = ()
     process: subprocess.Popen[str] | None = None
 
     def spawn(self) -> None:
-        command = [str(BUILT / "sqs-broker"), f"--port={self.port}"]
+        command = [str(BUILT / "sqs-broker"), f"--port={self.port}", *self.flags]
         env = {"SQS_BROKER_DATABASE_URL": self.url}
         self.process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
 
@@ -55,15 +56,18 @@ class Node:
             raise RefusedError(status, body)
         return json.loads(body or "{}")
 
+    def until_health(self, status: int) -> None:
+        wait_until(lambda: self.http("/health")[0] == status, f"/health says {status}", 20)
+
     def depth(self, queue: str) -> int:
         counts = self.call("GetQueueAttributes", queue, AttributeNames=["All"])["Attributes"]
         return sum(int(it) for name, it in counts.items() if name.startswith("Approximate"))
 
 
 @contextmanager
-def running(url: str, count: int = 2) -> Iterator[list[Node]]:
+def running(url: str, count: int = 2, *flags: str) -> Iterator[list[Node]]:
     """They start at the same moment."""
-    nodes = [Node(url, port) for port in free_ports(count)]
+    nodes = [Node(url, port, flags) for port in free_ports(count)]
     try:
         for node in nodes:
             node.spawn()

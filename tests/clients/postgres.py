@@ -52,6 +52,19 @@ class Postgres:
         hosts = ",".join(f"127.0.0.1:{it.port}" for it in (self, *others))
         return f"postgres://{user}:{password}@{hosts}/app"
 
+    def socket_url(self) -> str:
+        return f"postgres:///app?user=app&host={self.data}&port={self.port}"
+
+    def restrict(self, database: str) -> None:
+        """Publishes all tables, and leaves the role `node` only an empty schema of its own."""
+        self.sql(
+            "SET client_min_messages = error; CREATE PUBLICATION everything FOR ALL TABLES; "
+            "CREATE SCHEMA sqs_broker AUTHORIZATION node; REVOKE ALL ON SCHEMA public FROM PUBLIC; "
+            "SELECT format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', oid::regprocedure) "
+            "FROM pg_proc WHERE proname = 'pg_logical_emit_message' \\gexec",
+            database,
+        )
+
     def command(self, program: str, *arguments: str) -> list[str]:
         """One of PostgreSQL's clients, as the superuser."""
         where = ["-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres"]
@@ -127,11 +140,37 @@ def running(*settings: str) -> Iterator[Postgres]:
             programs() / "initdb", "-D", "data", "-U", "postgres", "-EUTF8", "--no-sync", "-Atrust"
         )
         rules = server.data / "pg_hba.conf"
-        rules.write_text(f"host all app 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
+        rules.write_text(f"host all app,node 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
         server.configure(
-            "listen_addresses = '127.0.0.1'", "unix_socket_directories = ''", *settings
+            "listen_addresses = '127.0.0.1'", "unix_socket_directories = '.'", *settings
         )
         server.start()
-        role = f"CREATE ROLE app LOGIN CREATEDB PASSWORD '{PASSWORD}'"
-        server.sql(f"{role}; CREATE DATABASE app OWNER app", "postgres")
+        login = f"LOGIN PASSWORD '{PASSWORD}'"
+        roles = f"CREATE ROLE app CREATEDB {login}; CREATE ROLE node {login}"
+        server.sql(f"{roles}; CREATE DATABASE app OWNER app", "postgres")
         yield server
+
+
+@contextmanager
+def pooler(server: Postgres) -> Iterator[Postgres]:
+    """PgBouncer in transaction mode. Only the addresses of what it gives are of use."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    assert program, "install pgbouncer, as .ci/run does"
+    front = Postgres(server.folder, free_ports(1)[0])
+    (server.folder / "users").write_text(f'"app" "{PASSWORD}"\n"node" "{PASSWORD}"\n')
+    (server.folder / "pooler.ini").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {front.port}\nunix_socket_dir =\n"
+        "auth_type = scram-sha-256\nauth_file = users\nlogfile = pooler.log\n"
+        "pool_mode = transaction\ndefault_pool_size = 4\nmax_client_conn = 300\n"
+        # Each transaction then gets another connection than the one before.
+        "server_round_robin = 1\n"
+    )
+    command = [program, "--quiet", "pooler.ini"]
+    with subprocess.Popen(command, cwd=server.folder, **_as_owner()) as process:
+        try:
+            ready = front.command("pg_isready", "-q")
+            wait_until(lambda: subprocess.run(ready).returncode == 0, "PgBouncer is ready")
+            yield front
+        finally:
+            process.kill()

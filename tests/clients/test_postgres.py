@@ -25,12 +25,6 @@ pytestmark = pytest.mark.postgres
 
 
 @pytest.fixture
-def server():
-    with postgres.running("fsync = off", "max_connections = 300") as server:
-        yield server
-
-
-@pytest.fixture
 def pair(server):
     with postgres.place() as standby:
         standby.follow(server)
@@ -47,25 +41,35 @@ def refusal(*arguments):
     return line
 
 
-def until_health(node, status):
-    wait_until(lambda: node.http("/health")[0] == status, f"/health says {status}", 20)
+@pytest.fixture(params=["direct", "hosted"])
+def suite_env(request, server):
+    """Hosted is through a pooler, under a publication, and with the least rights."""
+    if request.param == "direct":
+        yield {"SQS_BROKER_TEST_SERVER": server.url().removesuffix("/app")}
+        return
+    server.restrict("template1")
+    with postgres.pooler(server) as pooler:
+        yield {
+            "SQS_BROKER_TEST_SERVER": pooler.url(user="node").removesuffix("/app"),
+            "SQS_BROKER_TEST_ADMIN": server.url(user="postgres").removesuffix("/app"),
+        }
 
 
 @pytest.mark.parametrize(
     ("test", "selection", "least"),
     [
-        ("contract", [], 330),
+        ("contract", [], 390),
         ("model", [], 2),
-        ("durability", ["--ignored"], 1),
+        ("durability", ["--ignored"], 2),
         ("scenarios", ["over_http", "--skip", "ten_thousand"], 30),
     ],
 )
-def test_a_rust_suite_on_two_nodes(server, tmp_path, test, selection, least):
+def test_a_rust_suite_on_two_nodes(suite_env, tmp_path, test, selection, least):
     manifest = install.TARGET.parent / "Cargo.toml"
     command = ["cargo", "test", "--manifest-path", manifest, "--workspace", "--test", test]
-    env = {"SQS_BROKER_TEST_SERVER": server.url().removesuffix("/app"), "PROPTEST_CASES": "40"}
+    env = cargo_env() | suite_env | {"PROPTEST_CASES": "40"}
     done = Broker("http://127.0.0.1:1", tmp_path).run(
-        [*command, "--", *selection], env=cargo_env() | env, timeout=900
+        [*command, "--", *selection], env=env, timeout=900
     )
     assert int(re.search(r"ok\. (\d+) passed", done.stdout)[1]) >= least
 
@@ -134,10 +138,10 @@ def test_while_the_database_is_away_requests_get_503_within_seconds(server, how)
         with pytest.raises(RefusedError, match="503"):
             node.call("SendMessage", "q", MessageBody="refused")
         assert time.monotonic() - began < 8
-        until_health(node, 503)
+        node.until_health(503)
         assert "sqs_broker_errors_total" in node.http("/metrics")[1]
         server.start() if how == "crash" else server.signal(signal.SIGCONT)
-        until_health(node, 200)
+        node.until_health(200)
         assert node.call("ReceiveMessage", "q")["Messages"][0]["Body"] == "kept"
 
 
@@ -151,26 +155,27 @@ def test_a_commit_that_the_standby_lacks_is_never_acknowledged(pair):
         wait_until(lambda: primary.sql(f"SELECT pg_cancel_backend(pid) {waiting}"), "it waits")
         with pytest.raises(RefusedError, match="503"):
             sending.result()
-        until_health(node, 503)
+        node.until_health(503)
         time.sleep(5)
         assert primary.sql(f"SELECT count(*) {waiting}") == "1", "waiting commits pile up"
         standby.start()
-        until_health(node, 200)
+        node.until_health(200)
 
 
 def test_an_idle_node_notices_that_the_standby_is_away(pair):
     primary, standby = pair
     with nodes.running(primary.url(), 1) as [node]:
         standby.crash()
-        until_health(node, 503)
+        node.until_health(503)
         standby.start()
-        until_health(node, 200)
+        node.until_health(200)
 
 
 def test_a_poll_wakes_even_if_its_notice_is_lost(server):
     with nodes.running(server.url()) as [one, other], ThreadPoolExecutor() as threads:
+        prefix = server.sql("SELECT prefix FROM sqs_broker.code")
         server.sql(
-            "CREATE OR REPLACE FUNCTION sqs_broker.announce(queue bigint) "
+            f"CREATE OR REPLACE FUNCTION sqs_broker.{prefix}notify(channel text, payloads text[]) "
             "RETURNS void LANGUAGE sql AS ''"
         )
         one.call("CreateQueue", "q")

@@ -30,9 +30,10 @@ async fn a_folder_in_format_1_opens_whole() {
 async fn a_folder_in_format_1_migrates_whole() {
     let ((original, clock), folder) = (fixture(), tempfile::tempdir().unwrap());
     crate::rig::copy_files(&original, folder.path());
-    let url = std::env::var("SQS_BROKER_TEST_SERVER").unwrap() + "/app";
-    assert!(!sqs_broker::migrate(&folder, &url).await.unwrap().was_done);
-    let broker = sqs_broker::Broker::builder().clock(clock.clone()).connect(&url).await.unwrap();
+    let database = crate::database::Database::create().await.unwrap();
+    let url = &database.url;
+    assert!(!sqs_broker::migrate(&folder, url).await.unwrap().was_done);
+    let broker = sqs_broker::Broker::builder().clock(clock.clone()).connect(url).await.unwrap();
     assert_whole(Rig { broker, clock, folder }).await;
 }
 

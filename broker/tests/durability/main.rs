@@ -4,7 +4,11 @@
 
 mod bulk;
 mod changes;
+#[cfg(feature = "postgres")]
+#[path = "../support/database.rs"]
+mod database;
 mod folder;
 mod format_1;
 mod random;
+mod release_0_1_1;
 mod rig;

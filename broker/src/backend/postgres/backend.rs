@@ -193,11 +193,12 @@ impl Backend for PostgresBackend {
     async fn peek(&self, queue: &Definition, from: Key, most: usize) -> Result<Peek> {
         self.desks.count(queue.id).await?;
         let summary = self.database.summaries(queue.name.as_str(), 1).await?.pop();
+        let (messages, next_key) = self.database.peek(queue, from, most).await?;
         Ok(Peek {
             summary: summary.filter(|it| it.name == queue.name).ok_or_else(Error::no_such_queue)?,
             latest_task: self.move_tasks(queue).await?.into_iter().next(),
-            next_key: self.database.next_key(queue).await?,
-            messages: self.database.peek(queue, from, most).await?,
+            next_key,
+            messages,
         })
     }
 
@@ -210,9 +211,8 @@ impl Backend for PostgresBackend {
         let (key, destination) = (message.key.cast_signed(), destination.map(|it| id_of(it.id)));
         let parameters: Parameters<'_> =
             &[&id_of(queue.id), &key, &message.id, &destination, &self.database.time()];
-        let function = "take_out";
         self.database
-            .value::<Option<bool>>(function, parameters)
+            .value::<Option<bool>>("take_out", parameters)
             .await?
             .ok_or_else(Error::no_such_queue)
     }

@@ -117,22 +117,19 @@ impl Database {
         }
     }
 
-    pub(super) async fn next_key(&self, queue: &Definition) -> Result<Key> {
-        let sql = "SELECT (SELECT next_key FROM sqs_broker.state WHERE queue = $1 \
-            ORDER BY version DESC LIMIT 1)";
-        let key: Option<i64> = self.value(sql, &[&id_of(queue.id)]).await?;
-        key.map(i64::cast_unsigned).ok_or_else(Error::no_such_queue)
-    }
-
+    /// The messages, and the key that the next one will get.
     pub(super) async fn peek(
         &self,
         queue: &Definition,
         from: Key,
         most: usize,
-    ) -> Result<Vec<(Key, Message)>> {
+    ) -> Result<(Vec<(Key, Message)>, Key)> {
         let parameters: Parameters<'_> =
             &[&id_of(queue.id), &i64::try_from(from).unwrap_or(i64::MAX), &limit(most)];
-        let found = self.rows_in("message", only(&self.call("peek", parameters).await?)?, 0)?;
-        found.into_iter().map(MessageRow::into_message).collect()
+        let found = self.call("peek", parameters).await?;
+        let row = only(&found)?;
+        let next_key = column::<Option<i64>>(row, 1)?.ok_or_else(Error::no_such_queue)?;
+        let messages = self.rows_in("message", row, 0)?.into_iter().map(MessageRow::into_message);
+        Ok((messages.collect::<Result<_>>()?, next_key.cast_unsigned()))
     }
 }

@@ -24,6 +24,7 @@ pub(super) struct Connections {
 }
 
 /// A connection that is in use.
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(super) enum Held<'a> {
     Pooled { connection: Option<Object<Connector>>, _place: OwnedSemaphorePermit },
     Own(MutexGuard<'a, Option<Connection>>),

@@ -129,12 +129,14 @@ BEGIN
     ) page, @summarise((SELECT state FROM state WHERE state.queue = page.id ORDER BY version DESC LIMIT 1), at) it;
 END $$;
 
-CREATE FUNCTION @peek(queue_id bigint, from_key bigint, most bigint) RETURNS bytea LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION @peek(queue_id bigint, from_key bigint, most bigint, OUT messages bytea, OUT next_key bigint)
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     q state;
 BEGIN
     SELECT * INTO q FROM state WHERE queue = queue_id ORDER BY version DESC LIMIT 1;
-    RETURN array_send(ARRAY(
+    next_key := q.next_key;
+    messages := array_send(ARRAY(
         SELECT m FROM message m WHERE generation = q.generation AND key >= greatest(from_key, q.first_key)
         ORDER BY key LIMIT most
     ));
