@@ -1,15 +1,19 @@
 //! TLS, checked as far as libpq's `sslmode` asks.
 
+mod certificate;
+
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::client::verify_server_name;
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+use self::certificate::ServerCertificate;
 
 /// What must be true of the server's certificate.
 #[derive(Default)]
@@ -72,15 +76,11 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         if let Some(roots) = &self.roots {
-            let own = ParsedCertificate::try_from(own)?;
-            verify_server_cert_signed_by_trust_anchor(
-                &own,
-                roots,
-                intermediates,
-                now,
-                self.algorithms.all,
-            )?;
-            self.name.then(|| verify_server_name(&own, name)).transpose()?;
+            let own = ServerCertificate::new(own, self.name);
+            own.verify_chain(roots, intermediates, now, self.algorithms.all)?;
+            if self.name {
+                verify_server_name(&ParsedCertificate::try_from(&own.der)?, name)?;
+            }
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -91,7 +91,8 @@ impl ServerCertVerifier for Verifier {
         own: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, own, signed, &self.algorithms)
+        let own = ServerCertificate::new(own, false);
+        crypto::verify_tls12_signature(message, &own.der, signed, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -100,7 +101,8 @@ impl ServerCertVerifier for Verifier {
         own: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, own, signed, &self.algorithms)
+        let own = ServerCertificate::new(own, false);
+        crypto::verify_tls13_signature(message, &own.der, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
