@@ -188,6 +188,21 @@ def partial(_: list[str]) -> Samples:
                 yield f"SQS requests per call, {server_label}", label, requests
 
 
+def like_aws(_: list[str]) -> Samples:
+    kinds: dict[str, dict[str, object]] = {
+        "512 slots": {"slots": 512},
+        "default settings": {},
+        "a handler of 20 ms": {"handler_ms": 20},
+        "a FIFO queue": {"queue": "echo.fifo"},
+    }
+    for label, options in kinds.items():
+        with running(peers.ours, "--like-aws") as server:
+            calls = server.load("calls", via="sdk", concurrency=512, seconds=10, **options)
+            requests = server.counter("requests_total") / calls.count
+        yield "Calls a second under --like-aws, 512 in flight", label, calls.per_second
+        yield "SQS requests per call under --like-aws", label, requests
+
+
 def burst(_: list[str]) -> Samples:
     for slots, label in ((512, "512 slots"), (64, "the default 64 slots")):
         with running(peers.ours, "--like-aws") as server:
@@ -213,8 +228,8 @@ def in_process(_: list[str]) -> Samples:
 ALL: dict[str, Callable[[list[str]], Samples]] = {
     work.__name__.replace("_", "-"): work
     for work in (
-        *(brokers, depth, sizes, idle, storage, calls, distant, partial, burst, in_process),
-        *(floor, many_calls, many_clients, large_calls, drift, bulk, database_bulk),
+        *(brokers, depth, sizes, idle, storage, calls, distant, partial, like_aws, burst),
+        *(in_process, floor, many_calls, many_clients, large_calls, drift, bulk, database_bulk),
         *(beside_pgmq, database_wake, database_depth, database_groups, old_snapshot),
     )
 }

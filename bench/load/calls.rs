@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use aws_sdk_sqs::config::{BehaviorVersion, Credentials, Region};
 use futures_util::StreamExt;
 use sqs_rpc_client::{Client, SqsTransport, Transport};
-use sqs_rpc_server::Server;
+use sqs_rpc_server::{Server, ServerBuilder};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
@@ -25,9 +25,15 @@ pub(crate) struct Args {
     /// Each caller makes one call even if this is 0
     #[arg(long)]
     seconds: u64,
-    /// The server's `max_concurrency` [default: the callers', but at least 64]
+    /// The server's `max_concurrency` [default: the library's]
     #[arg(long)]
     slots: Option<usize>,
+    /// How long the handler sleeps
+    #[arg(long, default_value_t = 0)]
+    handler_ms: u64,
+    /// On a FIFO queue, each caller has a group of its own
+    #[arg(long, default_value = "echo")]
+    queue: String,
     #[arg(long, default_value_t = 100)]
     size: usize,
     /// The callers are spread over this many clients
@@ -77,9 +83,16 @@ fn sdk(address: &str) -> aws_sdk_sqs::Client {
 }
 
 async fn ours(sqs: impl Transport + Clone, args: &Args) -> Result<Figures> {
-    let server = Server::builder(sqs.clone(), "echo").create_queue();
-    let server = server.max_concurrency(args.slots.unwrap_or(args.concurrency.max(64)));
-    let server = server.route_raw("echo", |body, _| async { Ok(body) }).build().await?;
+    let server = Server::builder(sqs.clone(), &args.queue).create_queue();
+    let server = args.slots.into_iter().fold(server, ServerBuilder::max_concurrency);
+    let (pause, is_fifo) = (Duration::from_millis(args.handler_ms), args.queue.ends_with(".fifo"));
+    let echo = move |body, _| async move {
+        if !pause.is_zero() {
+            sleep(pause).await;
+        }
+        Ok(body)
+    };
+    let server = server.route_raw("echo", echo).build().await?;
     let monitor = server.monitor();
     match args.role {
         Some(Role::Server) => {
@@ -93,11 +106,12 @@ async fn ours(sqs: impl Transport + Clone, args: &Args) -> Result<Figures> {
     for _ in 0..args.clients {
         let client =
             Client::builder(sqs.clone()).timeout(Duration::from_secs(100)).connect().await?;
-        services.push(client.service("echo").await?);
+        services.push(client.service(&args.queue).await?);
         clients.push(client);
     }
     let call = move |caller: usize, body| {
         let call = services[caller % services.len()].call_raw("echo", body);
+        let call = if is_fifo { call.group(caller.to_string()) } else { call };
         async { Ok(call.await?) }
     };
     let mut figures = keep_calling(args, call).await?;

@@ -25,7 +25,7 @@ pub(crate) struct Args {
     /// The request queue's name or URL
     queue: String,
     /// How many requests run at once
-    #[arg(long, value_name = "N", default_value_t = 512)]
+    #[arg(long, value_name = "N", default_value_t = 64)]
     concurrency: usize,
     /// How soon another server gets a request if this one dies
     #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]

@@ -58,6 +58,7 @@ impl Pipeline {
                     work.await
                 }
             };
+            slot.leave_to_reply();
             let failures = first_copy.as_ref().map_or(0, |first| first.count_failures(&event));
             let record = job.map(|job| |reply| job.record(reply, delivery));
             let (outcome, disposal) =

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{OptionFuture, join, select};
-use sqs_rpc_core::runtime::SqsClient;
+use sqs_rpc_core::runtime::{AfterDelete, SqsClient};
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::delivery::Disposal;
 use crate::execution::{ControlQueue, Executor};
-use crate::intake::{Arrival, Intake, Leases};
+use crate::intake::{Arrival, Intake, Leases, put_back};
 use crate::observe::Monitor;
 use crate::pipeline::Pipeline;
 use crate::queue::RequestQueue;
@@ -112,22 +114,39 @@ impl Server {
             };
             while requests.try_join_next().is_some() {}
             // Boxed, since spawning copies a future several times.
-            requests.extend(arrivals.map(|it| Box::pin(self.serve(it))));
+            requests.extend(arrivals.into_iter().map(|it| Box::pin(self.serve(it))));
         }
         drop(running);
         self.shut_down(requests, intake, cutoff).await
     }
 
     /// Not an `async fn`, which would hold its argument twice.
-    fn serve(&self, arrival: Arrival) -> impl Future<Output = ()> + use<> {
-        let (Arrival { delivery, lease, mut slot, run }, pipeline) =
-            (arrival, self.pipeline.clone());
-        slot.count(pipeline.executor.hold_bytes(&delivery));
+    fn serve(&self, mut next: Arrival) -> impl Future<Output = ()> + use<> {
+        let pipeline = self.pipeline.clone();
+        let mut followers = std::mem::take(&mut next.followers).into_iter();
+        next.slot.count(pipeline.executor.hold_bytes(&next.delivery));
+        for Arrival { delivery, slot, .. } in followers.as_mut_slice() {
+            // No other server can run them, and in slots they would keep other groups out.
+            slot.count(pipeline.executor.hold_bytes(delivery));
+            pipeline.admission.rooms.try_enter_common(delivery, slot);
+        }
         async move {
-            let (outcome, disposal) = pipeline.serve(&delivery, &run, &mut slot).await;
-            let payload = pipeline.executor.spent_payload(&delivery, &run, outcome);
-            lease.settle(outcome, disposal, payload);
-            drop((delivery, slot));
+            loop {
+                let (outcome, disposal) =
+                    pipeline.serve(&next.delivery, &next.run, &mut next.slot).await;
+                let payload = pipeline.executor.spent_payload(&next.delivery, &next.run, outcome);
+                let (tell, deleted) = (followers.len() > 0).then(oneshot::channel).unzip();
+                next.lease.settle(outcome, disposal, AfterDelete { payload, tell });
+                drop(next.slot);
+                // Until it is deleted it can run again, which must not come after a follower's run.
+                let Some(deleted) = deleted else { return };
+                let deleted = pipeline.executor.server.stopping.run_until_cancelled(deleted).await;
+                next = match (disposal, deleted) {
+                    (Disposal::Release(delay), _) => return put_back(followers, delay),
+                    (_, Some(Ok(()))) if let Some(follower) = followers.next() => follower,
+                    _ => return,
+                };
+            }
         }
     }
 

@@ -27,7 +27,7 @@ pub use self::health::{Health, HealthCell};
 pub use self::log_limit::LogLimit;
 pub use self::own_queue::{CurrentUrl, OwnQueue, QueueSettings, Recipients, check_prefix, sweep};
 pub use self::poller::{Poller, Received, check_poll_wait};
-pub use self::receipts::Receipts;
+pub use self::receipts::{AfterDelete, Receipts};
 pub use self::scope::Scope;
 pub use self::setup::{BoxError, SetupError, require};
 pub use self::sqs_client::{SqsClient, each_result, may_be_too_large, queue_may_be_missing};

@@ -30,6 +30,14 @@ pub struct Receipts {
     backlog: Arc<Backlog>,
 }
 
+/// What is done once SQS has confirmed a delete.
+#[derive(Debug, Default)]
+pub struct AfterDelete {
+    /// It is deleted too.
+    pub payload: Option<Box<Payload>>,
+    pub tell: Option<oneshot::Sender<()>>,
+}
+
 impl Receipts {
     /// For the messages of `queue` and of any queue of the same type.
     pub fn new(sqs: &Arc<SqsClient>, queue: &str) -> Self {
@@ -42,10 +50,9 @@ impl Receipts {
         }
     }
 
-    /// Deletes a message, and its `payload` once SQS has confirmed that.
-    pub fn delete(&self, queue: &Arc<str>, handle: String, payload: Option<Box<Payload>>) {
+    pub fn delete(&self, queue: &Arc<str>, handle: String, after: AfterDelete) {
         if let Some(place) = self.backlog.reserve() {
-            self.deletes.push(queue.clone(), Delete { handle, place, payload });
+            self.deletes.push(queue.clone(), Delete { handle, place, after });
         }
     }
 
@@ -138,7 +145,7 @@ fn is_uncertain(error: &TransportError) -> bool {
 struct Delete {
     handle: String,
     place: BacklogPlace,
-    payload: Option<Box<Payload>>,
+    after: AfterDelete,
 }
 
 impl BatchEntry for Delete {
@@ -153,8 +160,10 @@ impl BatchEntry for Delete {
     }
 
     fn finish(&mut self, result: Result<(), TransportError>, attempt: Attempt) -> AfterAttempt {
-        if let Some(payload) = self.payload.take_if(|_| result.is_ok()) {
-            payload.delete();
+        if result.is_ok() {
+            let AfterDelete { payload, tell } = std::mem::take(&mut self.after);
+            payload.into_iter().for_each(|payload| payload.delete());
+            let _unless_dropped = tell.map(|tell| tell.send(()));
         }
         self.place.finish(result, attempt.number)
     }

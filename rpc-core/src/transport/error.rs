@@ -82,6 +82,10 @@ impl TransportError {
         matches!(self.kind, TransportErrorKind::Unavailable | TransportErrorKind::Uncertain)
     }
 
+    pub(crate) fn is_throttling(&self) -> bool {
+        matches!(self.code(), Some("RequestThrottled" | "ThrottlingException"))
+    }
+
     /// Whether the queue was reported missing, be it so or not.
     pub fn may_be_missing(&self) -> bool {
         matches!(self.kind, TransportErrorKind::QueueMissing | TransportErrorKind::MissingOrDenied)

@@ -4,6 +4,7 @@ mod answer;
 mod event;
 mod item_buffer;
 mod outcome;
+mod pace;
 mod run;
 mod slot;
 
@@ -19,6 +20,7 @@ pub(crate) use self::event::{Event, Target};
 pub(crate) use self::item_buffer::{ItemBatch, MAX_ITEM_BYTES};
 pub use self::outcome::Outcome;
 pub(crate) use self::outcome::{Disposal, RELEASE_DELAYS};
+pub(crate) use self::pace::Pace;
 pub(crate) use self::run::{Cancellation, Run};
 pub(crate) use self::slot::Slot;
 

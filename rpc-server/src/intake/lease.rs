@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sqs_rpc_core::protocol::MAX_INVISIBILITY;
-use sqs_rpc_core::runtime::{Payload, Receipts, SqsClient};
+use sqs_rpc_core::runtime::{AfterDelete, Receipts, SqsClient};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
@@ -61,7 +61,7 @@ pub(crate) struct Lease {
     place: Place,
     state: Arc<LeaseState>,
     ending: (Outcome, Disposal),
-    payload: Option<Box<Payload>>,
+    after_delete: AfterDelete,
 }
 
 impl Leases {
@@ -105,7 +105,7 @@ impl Leases {
             }
         }
         let ending = (Outcome::Interrupted, Disposal::Release(Duration::ZERO));
-        Lease { leases: self.clone(), place, state, ending, payload: None }
+        Lease { leases: self.clone(), place, state, ending, after_delete: AfterDelete::default() }
     }
 
     /// An old handle still works on SQS, so a change that arrived late would undo the lease of the
@@ -191,14 +191,13 @@ impl Leases {
 }
 
 impl Lease {
-    /// `payload` is deleted once SQS has confirmed the request's deletion.
     pub(crate) fn settle(
         mut self,
         outcome: Outcome,
         disposal: Disposal,
-        payload: Option<Box<Payload>>,
+        after_delete: AfterDelete,
     ) {
-        (self.ending, self.payload) = ((outcome, disposal), payload);
+        (self.ending, self.after_delete) = ((outcome, disposal), after_delete);
     }
 }
 
@@ -211,7 +210,9 @@ impl Drop for Lease {
         let (handle, (outcome, disposal)) = (self.state.receipt_handle.clone(), self.ending);
         monitor.record(outcome);
         match disposal {
-            Disposal::Delete => receipts.delete(queue, handle, self.payload.take()),
+            Disposal::Delete => {
+                receipts.delete(queue, handle, std::mem::take(&mut self.after_delete))
+            }
             Disposal::Leave => {}
             Disposal::Release(delay) => {
                 self.leases.release(handle, delay, *self.state.expires_at.lock())

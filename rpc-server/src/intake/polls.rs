@@ -1,4 +1,4 @@
-//! Takes as many requests as there are free slots, and at shutdown hands back the last to come.
+//! Takes as many requests as can start soon, and at shutdown hands back the last to come.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,21 +8,15 @@ use sqs_rpc_core::runtime::{Budget, LogLimit, Poller, Received, SqsClient};
 use sqs_rpc_core::{ReceiveOptions, warn_limited};
 use tokio::time::Instant;
 
-use super::lease::{Lease, Leases};
-use crate::delivery::{Delivery, RELEASE_DELAYS, Run, Slot};
+use super::arrival::Arrival;
+use super::fifo::Fifo;
+use super::lease::Leases;
+use crate::delivery::{Delivery, Pace, RELEASE_DELAYS, Run, Slot};
 use crate::queue::{RequestQueue, find_or_create};
 use crate::settings::Settings;
 
 /// How long after a long stall requests are taken singly.
 const CAUTION: Duration = Duration::from_secs(5);
-
-/// A request that was taken from the queue, with the slot that it runs in.
-pub(crate) struct Arrival {
-    pub(crate) delivery: Delivery,
-    pub(crate) lease: Lease,
-    pub(crate) slot: Slot,
-    pub(crate) run: Arc<Run>,
-}
 
 pub(crate) struct Intake<'a> {
     sqs: &'a SqsClient,
@@ -30,6 +24,8 @@ pub(crate) struct Intake<'a> {
     settings: &'a Settings,
     leases: &'a Arc<Leases>,
     poller: Poller,
+    pace: Arc<Pace>,
+    fifo: Option<Fifo>,
 }
 
 impl<'a> Intake<'a> {
@@ -40,19 +36,17 @@ impl<'a> Intake<'a> {
         leases: &'a Arc<Leases>,
         budget: &Arc<Budget>,
     ) -> Self {
-        // On a FIFO queue, requests received behind a failing one would use up their receives
-        // without running.
-        let batch = if is_fifo(&queue.url) { 1 } else { MAX_BATCH_ENTRIES };
-        let mut options = ReceiveOptions::new(batch, settings.poll_wait);
+        let mut options = ReceiveOptions::new(MAX_BATCH_ENTRIES, settings.poll_wait);
         options.visibility_timeout = Some(settings.visibility_timeout);
         let (slots, health) = (settings.max_concurrency, leases.monitor.health.clone());
         let poller =
             Poller::new(sqs.clone(), queue.url.clone(), options, slots, budget.clone(), health);
-        Self { sqs, queue, settings, leases, poller }
+        let fifo = is_fifo(&queue.url).then(|| Fifo::new(queue.max_receives));
+        Self { sqs, queue, settings, leases, poller, pace: Pace::new(slots), fifo }
     }
 
     /// Waits for a poll to succeed, and gives what it brought. Cancel safe.
-    pub(crate) async fn next(&mut self) -> impl Iterator<Item = Arrival> {
+    pub(crate) async fn next(&mut self) -> Vec<Arrival> {
         let received = self.poll().await;
         let leased_at = self.leased_at(&received);
         let Received { messages, mut slots, at, .. } = received;
@@ -61,15 +55,19 @@ impl<'a> Intake<'a> {
         let (stalls, lease) = (&self.leases.monitor.stalls, self.settings.visibility_timeout);
         let stall = stalls.last_stall(Instant::now()).filter(|it| it.end - it.start > lease / 2);
         self.poller.go_singly(stall.map(|stall| stall.end + CAUTION));
-        messages.into_iter().filter_map(move |mut message| {
+        let arrivals = messages.into_iter().filter_map(|mut message| {
             let (handle, run) =
                 (std::mem::take(&mut message.receipt_handle), Arc::<Run>::default());
             let lease = self.leases.take(handle, leased_at, run.clone());
             // A message beyond those asked for has no slot; dropping its lease releases it.
-            let slot = Slot::new(slots.split(1)?);
+            let slot = Slot::timed(slots.split(1)?, &self.pace, at);
             let delivery = Delivery::new(message, at, || self.sqs.transport().now());
-            Some(Arrival { delivery, lease, slot, run })
-        })
+            Some(Arrival { delivery, lease, slot, run, followers: Vec::new() })
+        });
+        match &mut self.fifo {
+            Some(fifo) => fifo.line_up(arrivals),
+            None => arrivals.collect(),
+        }
     }
 
     fn leased_at(&self, &Received { at, took, .. }: &Received) -> Instant {
@@ -80,7 +78,10 @@ impl<'a> Intake<'a> {
     async fn poll(&mut self) -> Received {
         let log = LogLimit::default();
         loop {
-            match (self.poller.next().await, &self.queue.creatable) {
+            if let Some(fifo) = &self.fifo {
+                self.poller.set_batch(fifo.batch(self.pace.ahead()));
+            }
+            match (self.poller.next(|| self.pace.ahead()).await, &self.queue.creatable) {
                 (Ok(received), _) => return received,
                 // The other polls of a vanished queue fail too, and one try is enough for all.
                 (Err(error), Some(name)) if error.may_be_missing() && !self.poller.is_polling() => {

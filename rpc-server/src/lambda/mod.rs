@@ -11,7 +11,7 @@ use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use lambda_runtime::LambdaEvent;
 use sqs_rpc_core::ReceivedMessage;
 use sqs_rpc_core::protocol::MAX_INVISIBILITY;
-use sqs_rpc_core::runtime::{BoxError, Payload, Receipts};
+use sqs_rpc_core::runtime::{AfterDelete, BoxError, Payload, Receipts};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
@@ -93,7 +93,7 @@ impl Lambda {
             match disposal {
                 // A payload goes only once we have seen SQS confirm the delete.
                 Disposal::Delete if must_fail || payload.is_some() => {
-                    receipts.delete(queue, receipt_handle, payload)
+                    receipts.delete(queue, receipt_handle, AfterDelete { payload, tell: None })
                 }
                 Disposal::Delete => {}
                 Disposal::Leave => response.add_failure(id),

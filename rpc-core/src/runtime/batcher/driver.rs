@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::entry::{AfterAttempt, Attempt, BatchEntry};
 use super::lane::{Batch, Lane, Queued};
-use crate::protocol::NEW_QUEUE_DELAY;
+use crate::protocol::{NEW_QUEUE_DELAY, is_fifo};
 use crate::runtime::log_limit::LogLimit;
 use crate::runtime::sqs_client::{SqsClient, each_result};
 use crate::transport::TransportError;
@@ -39,7 +39,8 @@ pub(super) struct Driver<E> {
     requests: JoinSet<Attempted<E>>,
     /// Requests that ended without a task.
     ended: VecDeque<Attempted<E>>,
-    pauses: JoinSet<(Arc<str>, Vec<Queued<E>>)>,
+    /// Entries that wait for their next attempt, and whether a FIFO queue has throttled them.
+    pauses: JoinSet<(Arc<str>, Vec<Queued<E>>, bool)>,
     flushes: Vec<oneshot::Sender<()>>,
     /// When each queue was first sent to, by a hash of its URL, which a sender chooses at any length.
     first_sends: LruCache<u64, Instant>,
@@ -93,8 +94,11 @@ impl<E: BatchEntry> Driver<E> {
                     self.request_ended(attempted);
                 }
                 Some(ended) = self.pauses.join_next() => {
-                    let Ok((queue, retries)) = ended else { return };
+                    let Ok((queue, retries, is_over_quota)) = ended else { return };
                     let lane = self.lane(queue);
+                    if is_over_quota {
+                        lane.slow_down(Instant::now());
+                    }
                     retries.into_iter().rev().for_each(|queued| lane.retry(queued));
                 }
                 () = consume_budget(), if !self.ended.is_empty() => {
@@ -145,6 +149,7 @@ impl<E: BatchEntry> Driver<E> {
         self.lanes.retain(|queue, lane| {
             while let Some(batch) = lane.take_batch(is_due(lane)) {
                 let (key, now) = (self.hasher.hash_one(queue), Instant::now());
+                lane.left(now);
                 let may_be_new =
                     now < *self.first_sends.entry(key).or_insert(now) + NEW_QUEUE_DELAY;
                 let is_small = batch.bytes <= EAGER_BYTES;
@@ -162,6 +167,8 @@ impl<E: BatchEntry> Driver<E> {
     fn request_ended(&mut self, attempted: Attempted<E>) {
         let Attempted { queue, bytes, finished_groups, retries, retry_cause } = attempted;
         self.lane(queue.clone()).request_ended(bytes, finished_groups);
+        let is_over_quota =
+            retry_cause.as_ref().is_some_and(|it| it.is_throttling() && is_fifo(&queue));
         if let Some(cause) = retry_cause {
             warn_limited!(self.retry_log, %queue, %cause, "an SQS request failed and will be retried");
         }
@@ -169,7 +176,7 @@ impl<E: BatchEntry> Driver<E> {
             let pause = sleep(self.sqs.pause_after(failures));
             self.pauses.spawn(async move {
                 pause.await;
-                (queue, retries)
+                (queue, retries, is_over_quota)
             });
         }
     }

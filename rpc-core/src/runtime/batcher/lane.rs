@@ -1,6 +1,7 @@
 //! The entries bound for one queue, and when they may leave. Pure: time is an argument.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::time::Duration;
 
 use derive_where::derive_where;
@@ -16,6 +17,11 @@ const MAX_BYTES_IN_FLIGHT: usize = 16 << 20;
 const MAX_WAIT_BEHIND_OTHERS: Duration = Duration::from_millis(10);
 /// A pack that holds a batch's worth waits only while more keep coming.
 const LULL: Duration = Duration::from_millis(1);
+
+/// Between requests to a FIFO queue that has throttled. Its quota is 300 a second, and entries that
+/// go on meeting it back off for longer than they need to.
+const SPACING: Duration = Duration::from_millis(4);
+const SPACED_FOR: Duration = Duration::from_secs(10);
 
 pub(super) struct Queued<E> {
     pub(super) entry: E,
@@ -66,6 +72,8 @@ pub(super) struct Lane<E> {
     held: BTreeMap<String, VecDeque<Queued<E>>>,
     requests_in_flight: usize,
     bytes_in_flight: usize,
+    /// While requests are spaced: from when the next may leave, until when that lasts.
+    spaced: Option<Range<Instant>>,
 }
 
 impl<E: BatchEntry> Lane<E> {
@@ -100,22 +108,28 @@ impl<E: BatchEntry> Lane<E> {
         }
     }
 
+    pub(super) fn slow_down(&mut self, now: Instant) {
+        self.spaced = Some(self.spaced.as_ref().map_or(now, |it| it.start)..now + SPACED_FOR);
+    }
+
     /// When what is ready should leave even as a partial batch; `None` if nothing can leave.
     pub(super) fn due_at(&self, linger: Option<Duration>) -> Option<Instant> {
         let oldest = self.ready.front().filter(|_| self.has_room())?.since;
         let (newest, latest) = (self.ready.back()?.since, oldest + MAX_WAIT_BEHIND_OTHERS);
-        Some(match linger {
+        let due = match linger {
+            _ if self.spaced.is_some() && self.ready.len() >= MAX_BATCH_ENTRIES => oldest,
             Some(linger) => oldest + linger,
             None if self.requests_in_flight == 0 => oldest,
             // Only a pack can hold this many, and not be full.
             None if self.ready.len() >= MAX_BATCH_ENTRIES => latest.min(newest + LULL),
             None => latest,
-        })
+        };
+        Some(self.spaced.as_ref().map_or(due, |spaced| due.max(spaced.start)))
     }
 
-    /// Takes the next batch if it is full, or in any case with `partial`.
-    pub(super) fn take_batch(&mut self, partial: bool) -> Option<Batch<E>> {
-        if self.ready.is_empty() || !self.has_room() {
+    /// Takes the next batch if it is full, or in any case if it `is_due`.
+    pub(super) fn take_batch(&mut self, is_due: bool) -> Option<Batch<E>> {
+        if self.ready.is_empty() || !self.has_room() || self.spaced.is_some() && !is_due {
             return None;
         }
         let mut load = Load::default();
@@ -128,11 +142,18 @@ impl<E: BatchEntry> Lane<E> {
             load = fuller;
         }
         let full = load.unpacked == MAX_BATCH_ENTRIES || load.entries < self.ready.len();
-        (full || partial).then(|| {
+        (full || is_due).then(|| {
             self.requests_in_flight += 1;
             self.bytes_in_flight += load.bytes;
             Batch { entries: self.ready.drain(..load.entries).collect(), bytes: load.bytes }
         })
+    }
+
+    /// Notes that a batch has left.
+    pub(super) fn left(&mut self, now: Instant) {
+        // Timers are a little late, which must not add up.
+        let next = |spaced: Range<Instant>| (spaced.start + SPACING).max(now)..spaced.end;
+        self.spaced = self.spaced.take().map(next).filter(|spaced| !spaced.is_empty());
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -221,6 +242,18 @@ mod tests {
         assert!(!lane.is_idle() && lane.due_at(None).is_none());
         lane.request_ended(0, Vec::new());
         assert!(lane.is_idle());
+    }
+
+    #[test]
+    fn after_it_has_slowed_down_even_full_batches_are_spaced_for_a_while() {
+        let now = Instant::now();
+        let mut lane = lane(&[(1, None); 40], now);
+        lane.slow_down(now);
+        assert_eq!((take(&mut lane, false).len(), take(&mut lane, true).len()), (0, 10));
+        lane.left(now);
+        assert_eq!(lane.due_at(None), Some(now + SPACING));
+        lane.left(now + SPACED_FOR);
+        assert_eq!(take(&mut lane, false).len(), 10);
     }
 
     #[test]

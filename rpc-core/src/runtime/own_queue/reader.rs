@@ -16,7 +16,7 @@ use crate::runtime::budget::Budget;
 use crate::runtime::health::HealthCell;
 use crate::runtime::log_limit::LogLimit;
 use crate::runtime::poller::Poller;
-use crate::runtime::receipts::Receipts;
+use crate::runtime::receipts::{AfterDelete, Receipts};
 use crate::runtime::setup::SetupError;
 use crate::runtime::sqs_client::SqsClient;
 use crate::transport::{ReceiveOptions, TransportErrorKind};
@@ -247,11 +247,11 @@ impl Reader {
         own: Option<&QueueSettings>,
     ) {
         loop {
-            match poller.next().await {
+            match poller.next(|| 0).await {
                 Ok(received) => {
                     for message in received.messages {
                         self.recipients.route(queue, &message);
-                        self.receipts.delete(queue, message.receipt_handle, None);
+                        self.receipts.delete(queue, message.receipt_handle, AfterDelete::default());
                     }
                 }
                 Err(_) if self.address.get().is_some_and(|(_, until)| Instant::now() < until) => {}

@@ -1,15 +1,17 @@
 //! Long polling of one queue: one poll when idle, more while messages wait for them.
 
 mod demand;
+mod slots;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::{JoinSet, yield_now};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use self::demand::{Demand, was_late};
+use self::slots::Slots;
 use super::budget::{Budget, HeldBytes};
 use super::health::HealthCell;
 use super::log_limit::LogLimit;
@@ -18,6 +20,9 @@ use super::sqs_client::SqsClient;
 use crate::protocol::{MAX_POLL_WAIT, ReceivedMessage};
 use crate::transport::{ReceiveOptions, TransportError};
 use crate::warn_limited;
+
+/// The shortest that SQS has. What was lent for a burst must not stay on offer after it.
+const LOAN_WAIT: Duration = Duration::from_secs(1);
 
 /// Checks a user's setting for the length of a long poll.
 pub fn check_poll_wait(wait: Duration) -> Result<(), SetupError> {
@@ -47,7 +52,7 @@ pub struct Poller {
     sqs: Arc<SqsClient>,
     queue: Arc<str>,
     options: ReceiveOptions,
-    slots: Arc<Semaphore>,
+    slots: Slots,
     budget: Arc<Budget>,
     health: HealthCell,
     polls: JoinSet<Result<Received, TransportError>>,
@@ -59,8 +64,8 @@ pub struct Poller {
 }
 
 impl Poller {
-    /// A poller that never has more than `slots` messages asked for or held by its owner, and that
-    /// opens no poll while `budget` is spent.
+    /// A poller that never has more messages asked for or held by its owner than `slots` and those
+    /// that it is lent, and that opens no poll while `budget` is spent.
     pub fn new(
         sqs: Arc<SqsClient>,
         queue: Arc<str>,
@@ -76,7 +81,7 @@ impl Poller {
             sqs,
             queue,
             options,
-            slots: Arc::new(Semaphore::new(slots)),
+            slots: Slots::new(slots),
             budget,
             health,
             polls: JoinSet::new(),
@@ -89,11 +94,11 @@ impl Poller {
     }
 
     /// Opens polls as needed and gives the result of the next to end. A failure is already logged,
-    /// and delays the next poll.
+    /// and delays the next poll. `extra` says how many slots the owner can lend at the moment.
     ///
     /// # Cancel safety
     /// Safe: open polls live on, and their results wait for the next call.
-    pub async fn next(&mut self) -> Result<Received, TransportError> {
+    pub async fn next(&mut self, extra: impl Fn() -> usize) -> Result<Received, TransportError> {
         loop {
             let (batch, polls) = match self.singly_until {
                 Some(until) if Instant::now() < until => (1, 1),
@@ -104,16 +109,23 @@ impl Poller {
             // While one poll is listening, another is worth its request only at the usual size.
             let at_least = if self.polls.is_empty() { 1 } else { usual };
             // It asks for more than that only with slots that no other poll needs.
-            let at_most = (self.slots.available_permits() / missing.max(1)).clamp(usual, batch);
+            let at_most = (self.slots.free() / missing.max(1)).clamp(usual, batch);
             let reserving = async {
-                let mut slots = reserve(&self.slots, at_least, at_most, self.paused_until).await;
+                if let Some(instant) = self.paused_until {
+                    sleep_until(instant).await;
+                }
+                let mut slots = self.slots.reserve(at_least, at_most).await;
                 // Last, since replies can spend the budget during the wait for slots.
                 let fitting = self.budget.room_for(self.demand.message_bytes()).await;
                 slots.split(fitting.min(batch)).unwrap_or(slots)
             };
             tokio::select! {
                 biased;
-                slots = reserving, if missing > 0 => self.open(slots),
+                slots = reserving, if missing > 0 => {
+                    if let Some(slots) = self.slots.settle(slots, extra()) {
+                        self.open(slots);
+                    }
+                }
                 Some(ended) = self.polls.join_next() => {
                     if let Ok(result) = ended {
                         self.adapt(&result);
@@ -138,6 +150,11 @@ impl Poller {
         self.singly_until = until;
     }
 
+    /// Asks for up to this many messages in each poll from now on.
+    pub fn set_batch(&mut self, batch: usize) {
+        self.options.max_messages = batch.min(self.slots.own);
+    }
+
     pub fn is_polling(&self) -> bool {
         !self.polls.is_empty()
     }
@@ -150,7 +167,8 @@ impl Poller {
     fn open(&mut self, slots: OwnedSemaphorePermit) {
         self.paused_until = None;
         let (sqs, queue) = (self.sqs.clone(), self.queue.clone());
-        let options = ReceiveOptions { max_messages: slots.num_permits(), ..self.options };
+        let wait = if self.slots.uses_loan() { LOAN_WAIT } else { self.options.wait };
+        let options = ReceiveOptions { max_messages: slots.num_permits(), wait, ..self.options };
         let _expected = self.budget.take(options.max_messages, self.demand.message_bytes());
         self.polls.spawn(async move {
             let (messages, took) = sqs.receive(&queue, options).await?;
@@ -176,7 +194,9 @@ impl Poller {
                 self.demand.idle(self.polls.len());
                 // Polls that were open together and fail together count as one failure.
                 if self.paused_until.is_none() {
-                    self.failures = self.failures.saturating_add(1);
+                    // A quota is free again within a second.
+                    let most = if error.is_throttling() { 2 } else { u32::MAX };
+                    self.failures = self.failures.saturating_add(1).min(most);
                     self.paused_until = Some(Instant::now() + self.sqs.pause_after(self.failures));
                 }
                 self.health.set_error(Some(error.clone()));
@@ -184,28 +204,4 @@ impl Poller {
             }
         }
     }
-}
-
-/// Waits for `at_least` slots, and takes up to `at_most`.
-async fn reserve(
-    slots: &Arc<Semaphore>,
-    at_least: usize,
-    at_most: usize,
-    not_before: Option<Instant>,
-) -> OwnedSemaphorePermit {
-    if let Some(instant) = not_before {
-        sleep_until(instant).await;
-    }
-    let count = u32::try_from(at_least).expect("a batch is at most 10");
-    let mut reserved = slots.clone().acquire_many_owned(count).await.expect("never closed");
-    if at_least + slots.available_permits() < at_most {
-        // Slots come free in bursts, when a batch of replies is accepted: let the burst end.
-        yield_now().await;
-    }
-    while reserved.num_permits() < at_most
-        && let Ok(slot) = slots.clone().try_acquire_owned()
-    {
-        reserved.merge(slot);
-    }
-    reserved
 }

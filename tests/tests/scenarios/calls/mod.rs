@@ -4,6 +4,7 @@ mod answers;
 mod bad_input;
 mod contracts;
 mod doubles;
+mod fifo_neighbours;
 mod interceptors;
 mod nested;
 mod numbers;

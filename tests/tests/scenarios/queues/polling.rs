@@ -97,6 +97,8 @@ async fn a_server_takes_no_more_than_it_can_run_when_receives_turn_full() {
     let (_client, service) = world.connect().await;
     keep_in_flight(&service, 50, 10).await;
     world.runs.lock().clear();
+    // The polls for requests ahead of the slots end within a second.
+    sleep(secs(2)).await;
 
     let slow = |_| service.send(Job::Sleep(secs(8))).into_future();
     (0..2000).map(slow).collect::<JoinSet<_>>().join_all().await;

@@ -89,8 +89,9 @@ impl Stage {
                     strikes.then(|| ledger.refusing(message)).map(|()| TransportErrorKind::Refused)
                 });
             }
+            let slots = self.rng.usize(1..40);
             let handler = move |task: Task, context: Context| {
-                let run = ledger.start(task.id, process);
+                let run = ledger.start(task.id, process, slots);
                 async move {
                     sleep(task.takes).await;
                     let response = match task.work {
@@ -106,7 +107,7 @@ impl Stage {
                 }
             };
             let builder = Server::builder(sqs, self.queue).create_queue().seed(process);
-            let mut builder = builder.max_concurrency(self.rng.usize(1..40)).route(handler);
+            let mut builder = builder.max_concurrency(slots).route(handler);
             if self.rng.u8(..3) == 0 {
                 let limits =
                     Limits::concurrency(self.rng.usize(1..8)).waiting(self.rng.usize(..10));

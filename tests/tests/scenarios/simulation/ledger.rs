@@ -28,8 +28,11 @@ struct Book {
     requests: Vec<Request>,
     by_handle: BTreeMap<String, usize>,
     by_correlation_id: BTreeMap<String, usize>,
+    /// How many handlers each process is running.
+    running: BTreeMap<u64, usize>,
     /// The latest request of each FIFO group that has started.
     group_heads: BTreeMap<String, usize>,
+    last_received: Option<(Instant, Option<String>)>,
     /// The reply queues that someone has tried to delete.
     deleted_queues: BTreeSet<String>,
     /// The reply queue that its client made after each.
@@ -122,7 +125,9 @@ impl Ledger {
             requests: Vec::new(),
             by_handle: BTreeMap::new(),
             by_correlation_id: BTreeMap::new(),
+            running: BTreeMap::new(),
             group_heads: BTreeMap::new(),
+            last_received: None,
             deleted_queues: BTreeSet::new(),
             successors: BTreeMap::new(),
             story: Vec::new(),
@@ -140,10 +145,12 @@ impl Ledger {
         self.0.lock().requests[id].starts
     }
 
-    pub(super) fn start(&self, id: usize, process: u64) -> Run {
+    pub(super) fn start(&self, id: usize, process: u64, slots: usize) -> Run {
         let book = &mut *self.0.lock();
         book.tell(id, format_args!("starts in {process:x}"));
         book.requests[id].starts += 1;
+        let running = *book.running.entry(process).and_modify(|it| *it += 1).or_insert(1);
+        book.require(id, running <= slots, "no more handlers run than a server has slots");
         let request = &book.requests[id];
         // If its reply was refused, a later message for it may be a redrive, which asks for a run.
         let allowed = if request.was_refused { request.message_ids.len() } else { 1 };
@@ -180,6 +187,10 @@ impl Ledger {
             Seen::Received(message) => {
                 let id = task_id(message);
                 book.tell(id, format_args!("delivery {}", message.receive_count));
+                let now = (Instant::now(), book.requests[id].asked.group.clone());
+                if now.1.is_some() && book.last_received.replace(now.clone()) == Some(now) {
+                    book.tell(id, "comes behind another of its group");
+                }
                 book.requests[id].message_ids.insert(message.message_id.clone());
                 book.by_handle.insert(message.receipt_handle.clone(), id);
                 let correlation_id = correlation_ids(&message.attributes, "").remove(0);
@@ -283,6 +294,13 @@ impl Ledger {
             let is_kept =
                 !request.succeeded_in.is_empty() || request.reply_settled || request.dead_lettered;
             book.require(id, is_kept || !request.sent_one_way, "an accepted request is not lost");
+            let has_had_its_turn =
+                request.starts > 0 || request.was_refused || !request.dead_lettered;
+            book.require(
+                id,
+                has_had_its_turn,
+                "waiting, for a slot or in a group, makes no dead letter",
+            );
 
             let overlap = |(place, (start, end)): (usize, &(Instant, Instant))| {
                 let mut others = request.spans[..place].iter();
@@ -313,6 +331,7 @@ impl Drop for Run {
     fn drop(&mut self) {
         let book = &mut *self.ledger.0.lock();
         book.tell(self.id, format_args!("stops in {:x}", self.process));
+        book.running.entry(self.process).and_modify(|it| *it -= 1);
         if let Some(request) = book.requests.get_mut(self.id) {
             request.spans.push((self.started, Instant::now()));
         }

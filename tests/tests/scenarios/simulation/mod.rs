@@ -82,6 +82,7 @@ fn the_first_seeds_meet_all_that_the_checks_are_for() {
         "ResponseTooLarge",
         "panicked",
         "follows",
+        "comes behind another",
     ] {
         assert!(story.contains(sign), "no run has {sign:?}");
     }

@@ -253,8 +253,12 @@ async fn a_body_that_a_smaller_queue_refuses_goes_through_the_store_in_its_turn(
     world.sqs().create_queue("work.fifo", &settings, &Default::default()).await.unwrap();
     store.set_faults(1, 0.0, secs(2));
     let _server = start(world.server_on(world.sqs(), "work.fifo").store(store.clone())).await;
-    let sqs = world.sqs();
-    let client = Client::builder(sqs.clone()).store(store.clone()).timeout(secs(90));
+    let (sqs, (sent, sends)) = (world.sqs(), std::sync::mpsc::channel());
+    sqs.guard(move |operation, _| {
+        let _unless_ended = sent.send(operation);
+        Ok(())
+    });
+    let client = Client::builder(sqs).store(store.clone()).timeout(secs(90));
     let service = client.connect().await.unwrap().service("work.fifo").await.unwrap();
     let sizes = [400_000, 5, 400_000];
     let call = |size: usize| {
@@ -263,7 +267,7 @@ async fn a_body_that_a_smaller_queue_refuses_goes_through_the_store_in_its_turn(
     assert!(together(sizes.map(call)).await.into_iter().map(|it| it.unwrap().len()).eq(sizes));
     assert!(world.runs.lock().iter().map(|it| it.metadata()["size"].parse()).eq(sizes.map(Ok)));
     // The second large one is not tried whole.
-    assert_eq!(sqs.batches(Operation::Send).len(), 4);
+    assert_eq!(sends.try_iter().filter(|it| *it == Operation::Send).count(), 4);
     until(async || store.keys().await.is_empty()).await;
 }
 
