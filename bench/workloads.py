@@ -12,6 +12,7 @@ from database import beside_pgmq, database_depth, database_groups, database_wake
 from limits import bulk, database_bulk, drift
 from peers import OURS
 from process import LoadError, Samples, Server, in_turns, running
+from soak import soak
 
 SECONDS = 3
 """The length of one timed load, unless subjects take turns of a second."""
@@ -109,7 +110,7 @@ def floor(_: list[str]) -> Samples:
 def _calls_at_scale(subject: str, **options: object) -> Samples:
     """With the server and the callers in processes of their own, for their memory."""
     with running(peers.ours) as broker, ThreadPoolExecutor() as pool:
-        options |= {"via": "sdk"}
+        options |= {"via": "sdk", "slots": options["concurrency"]}
         serving = pool.submit(broker.load, "calls", role="server", seconds=20, **options)
         time.sleep(1)
         calling = broker.load("calls", role="caller", seconds=2 * SECONDS, **options)
@@ -154,7 +155,7 @@ def storage(_: list[str]) -> Samples:
 def calls(_: list[str]) -> Samples:
     def measure(via: str) -> dict[str, float]:
         with running(peers.ours) as server:
-            busy = server.load("calls", via=via, concurrency=512, seconds=2)
+            busy = server.load("calls", via=via, concurrency=512, slots=512, seconds=2)
             requests = server.counter("requests_total") / busy.count
         with running(peers.ours) as server:
             lone = server.load("calls", via=via, concurrency=1, seconds=1)
@@ -171,7 +172,8 @@ def calls(_: list[str]) -> Samples:
 def distant(_: list[str]) -> Samples:
     for concurrency in (16, 128, 1024):
         with running(peers.ours, config='faults.latency = "10ms"') as server:
-            figures = server.load("calls", via="sdk", concurrency=concurrency, seconds=SECONDS)
+            options = {"concurrency": concurrency, "slots": max(64, concurrency)}
+            figures = server.load("calls", via="sdk", seconds=SECONDS, **options)
             yield "Calls a second, 10 ms from SQS", f"{concurrency:,} in flight", figures.per_second
 
 
@@ -217,7 +219,7 @@ def in_process(_: list[str]) -> Samples:
     with running(peers.nats) as server:
 
         def measure(via: str) -> dict[str, float]:
-            figures = server.load("calls", via=via, concurrency=256, seconds=1)
+            figures = server.load("calls", via=via, concurrency=256, slots=256, seconds=1)
             return {"Calls a second, 256 in flight": figures.per_second}
 
         yield from in_turns(
@@ -230,9 +232,9 @@ ALL: dict[str, Callable[[list[str]], Samples]] = {
     for work in (
         *(brokers, depth, sizes, idle, storage, calls, distant, partial, like_aws, burst),
         *(in_process, floor, many_calls, many_clients, large_calls, drift, bulk, database_bulk),
-        *(beside_pgmq, database_wake, database_depth, database_groups, old_snapshot),
+        *(beside_pgmq, database_wake, database_depth, database_groups, old_snapshot, soak),
     )
 }
 
-SLOW = {"idle", "burst", "drift", "database-bulk", "database-wake", "old-snapshot"}
+SLOW = {"idle", "burst", "drift", "database-bulk", "database-wake", "old-snapshot", "soak"}
 """These mostly wait, for a minute or more, so a run of everything has them once."""

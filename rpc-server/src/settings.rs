@@ -15,7 +15,8 @@ pub(crate) const DEFAULT_MAX_ATTEMPTS: u32 = 3;
 #[derive(Setters)]
 #[setters(generate_delegates(ty = "crate::ServerBuilder", field = "settings"))]
 pub(crate) struct Settings {
-    /// How many requests run at once. The rest stay in the queue for other servers. Default: 64.
+    /// How many requests run at once. The rest stay in the queue for other servers, but for those
+    /// that quick handlers will get to within moments. Default: 64.
     pub(crate) max_concurrency: usize,
     /// No poll starts while requests and unsent replies of over 16 KiB take this much memory, so
     /// fewer handlers run at once when bodies are large. A body in the store counts at its stated

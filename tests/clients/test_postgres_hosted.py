@@ -148,7 +148,7 @@ def test_another_releases_functions_stay_until_they_are_long_unused(server):
     with nodes.running(server.url(), 1) as [node]:
         node.call("CreateQueue", "q")
     left = server.sql(
-        "SELECT name FROM (SELECT proname FROM pg_proc UNION SELECT relname FROM pg_class) it (name) "
-        "WHERE name ~ '^(recent|unused)_' ORDER BY name"
+        "SELECT proname FROM (SELECT proname FROM pg_proc UNION SELECT relname FROM pg_class) it "
+        "WHERE proname ~ '^(recent|unused)_' ORDER BY proname"
     )
     assert left.split() == ["recent_f", "recent_t", "recent_v"]

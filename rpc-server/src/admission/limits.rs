@@ -54,9 +54,9 @@ impl Limits {
 
 pub(crate) struct Rooms {
     by_method: BTreeMap<Arc<str>, Room>,
-    /// Those that come out of a room have no slot, so slots alone no longer bound the handlers.
+    /// Slots do not bound the handlers: some requests are taken ahead, and some come out of a room.
     handlers: Semaphore,
-    /// For requests that wait for another run, or for the store.
+    /// For requests that wait for another run, for the store, or in their FIFO group.
     common: Room,
 }
 

@@ -9,7 +9,7 @@ use sqs_rpc_core::{BatchResult, OutgoingMessage, TransportError, TransportErrorK
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-/// The replies on their way. Each is awaited by a request that holds a slot, which bounds them.
+/// The replies on their way. Each is awaited by a request that holds a slot or a place, which bounds them.
 #[derive(Debug)]
 pub(super) struct Outbox(Batcher<QueuedReply>);
 

@@ -88,7 +88,7 @@ async fn a_group_that_comes_in_one_batch_runs_in_order_on_one_receive_each() {
     assert_eq!((busy.runs().len(), busy.receives_of("3")), (2, 1));
     sleep(secs(600)).await;
     assert_eq!(busy.runs(), ["1", "slow", "3"]);
-    assert_eq!((busy.received.lock().len(), busy.world.depth(FIFO).await), (3, 0));
+    assert_eq!((busy.world.depth(FIFO).await, busy.received.lock().len()), (0, 3));
 }
 
 #[tokio::test(start_paused = true)]
