@@ -102,7 +102,9 @@ impl Server {
     ) -> Result<(), ShutdownError> {
         let Executor { sqs, budget, .. } = &self.pipeline.executor;
         let _upkeep = self.start_upkeep();
-        let mut intake = Intake::new(sqs, &self.queue, &self.settings, &self.leases, budget);
+        let most_ahead = self.pipeline.admission.rooms.room_beyond(self.settings.max_concurrency);
+        let mut intake =
+            Intake::new(sqs, &self.queue, &self.settings, &self.leases, budget, most_ahead);
         let (mut requests, mut shutdown) = (JoinSet::new(), pin!(shutdown));
         self.leases.monitor.health.set_running(true);
         let running = scopeguard::guard((), |()| self.leases.monitor.health.set_running(false));
@@ -125,11 +127,17 @@ impl Server {
         let pipeline = self.pipeline.clone();
         let mut followers = std::mem::take(&mut next.followers).into_iter();
         next.slot.count(pipeline.executor.hold_bytes(&next.delivery));
-        for Arrival { delivery, slot, .. } in followers.as_mut_slice() {
-            // No other server can run them, and in slots they would keep other groups out.
+        for (behind, Arrival { delivery, slot, .. }) in
+            followers.as_mut_slice().iter_mut().rev().enumerate()
+        {
             slot.count(pipeline.executor.hold_bytes(delivery));
-            pipeline.admission.rooms.try_enter_common(delivery, slot);
+            // They run one at a time, so the group needs only the last one's slot.
+            if behind > 0 {
+                pipeline.admission.rooms.try_enter_common(delivery, slot);
+            }
         }
+        let (lease_time, max_receives) =
+            (self.settings.visibility_timeout, self.queue.max_receives);
         async move {
             loop {
                 let (outcome, disposal) =
@@ -142,9 +150,18 @@ impl Server {
                 let Some(deleted) = deleted else { return };
                 let deleted = pipeline.executor.server.stopping.run_until_cancelled(deleted).await;
                 next = match (disposal, deleted) {
-                    (Disposal::Release(delay), _) => return put_back(followers, delay),
+                    (_, None) => return,
+                    (Disposal::Release(delay), _) => {
+                        return put_back(followers, delay, max_receives);
+                    }
                     (_, Some(Ok(()))) if let Some(follower) = followers.next() => follower,
-                    _ => return,
+                    _ => {
+                        return put_back(
+                            followers,
+                            lease_time.min(Duration::from_hours(1)),
+                            max_receives,
+                        );
+                    }
                 };
             }
         }

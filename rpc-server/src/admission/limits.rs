@@ -108,6 +108,12 @@ impl Rooms {
         Ok(Self { by_method, handlers, common })
     }
 
+    /// How many requests beyond `slots` are sure of a place, so that none is rejected for being taken early.
+    pub(crate) fn room_beyond(&self, slots: usize) -> usize {
+        let fitting = self.by_method.values().map(|room| room.concurrency + room.size).min();
+        fitting.unwrap_or(usize::MAX).saturating_sub(slots)
+    }
+
     /// Trades `slot` for a place in the method's room, if it has a room with a place.
     pub(super) fn try_enter(&self, delivery: &Delivery, slot: &mut Slot) -> bool {
         self.by_method.get(delivery.method()).is_some_and(|room| room.try_enter(delivery, slot))

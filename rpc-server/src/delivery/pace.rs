@@ -19,6 +19,7 @@ const REPLIES_PER_SLOT: usize = 4;
 
 pub(crate) struct Pace {
     slots: usize,
+    most_ahead: usize,
     began: Instant,
     counts: Mutex<Counts>,
     /// Each reply without a slot holds a copy.
@@ -50,9 +51,10 @@ pub(super) struct Stay {
 }
 
 impl Pace {
-    pub(crate) fn new(slots: usize) -> Arc<Self> {
+    pub(crate) fn new(slots: usize, most_ahead: usize) -> Arc<Self> {
         Arc::new(Self {
             slots,
+            most_ahead,
             began: Instant::now(),
             counts: Mutex::default(),
             replies: Arc::default(),
@@ -62,7 +64,7 @@ impl Pace {
     pub(crate) fn ahead(&self) -> usize {
         self.at(Instant::now(), |counts| {
             let ended: usize = counts.recent.iter().map(|tick| tick.ended).sum();
-            ended.min(AHEAD_PER_SLOT * self.slots.saturating_sub(counts.slow))
+            ended.min(self.most_ahead).min(AHEAD_PER_SLOT * self.slots.saturating_sub(counts.slow))
         })
     }
 
@@ -114,7 +116,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_quick_requests_that_have_just_ended_count_and_slow_ones_count_against() {
-        let pace = Pace::new(3);
+        let pace = Pace::new(3, usize::MAX);
         let arrive = |count| Vec::from_iter((0..count).map(|_| pace.arrive(Instant::now())));
         let end = |stays: Vec<Stay>| stays.into_iter().for_each(|stay| drop(stay.end()));
         drop(arrive(5));

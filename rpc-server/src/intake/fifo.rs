@@ -11,7 +11,8 @@ use sqs_rpc_core::runtime::{AfterDelete, Backoff};
 use tokio::time::Instant;
 
 use super::arrival::Arrival;
-use crate::delivery::{Disposal, Outcome};
+use crate::delivery::{Disposal, Outcome, RELEASE_DELAYS};
+use crate::queue::RequestQueue;
 
 /// With fewer, a follower has no receives to spare.
 const FEWEST_RECEIVES: u32 = 10;
@@ -26,7 +27,9 @@ pub(super) struct Fifo {
 }
 
 impl Fifo {
-    pub(super) fn new(max_receives: u32) -> Self {
+    pub(super) fn new(queue: &RequestQueue) -> Self {
+        let is_known = queue.dead_letters.is_some() || queue.max_receives == u32::MAX;
+        let max_receives = if is_known { queue.max_receives } else { 0 };
         Self { max_receives, singly_until: Instant::now() }
     }
 
@@ -58,9 +61,17 @@ impl Fifo {
 
 /// For the followers of a request that is still in the queue, and hidden for `delay`. The more receives
 /// they have spent, the more of its deliveries they miss.
-pub(crate) fn put_back(followers: impl Iterator<Item = Arrival>, delay: Duration) {
-    for Arrival { delivery, lease, .. } in followers {
-        let hiding = Backoff(2 * delay, LONGEST_HIDING).after(delivery.message.receive_count);
+pub(crate) fn put_back(
+    followers: impl Iterator<Item = Arrival>,
+    delay: Duration,
+    max_receives: u32,
+) {
+    let hidings = Backoff(2 * delay.max(RELEASE_DELAYS.0), delay + LONGEST_HIDING);
+    for (place, Arrival { delivery, lease, .. }) in (0..).zip(followers) {
+        let receives = delivery.message.receive_count;
+        // With none to spare, each must come back alone, whatever becomes of those before it.
+        let turns = if receives.saturating_add(2) >= max_receives { place } else { 0 };
+        let hiding = hidings.after(receives) + LONGEST_HIDING * turns;
         lease.settle(Outcome::Interrupted, Disposal::Release(hiding), AfterDelete::default());
     }
 }

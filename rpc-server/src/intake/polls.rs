@@ -35,14 +35,15 @@ impl<'a> Intake<'a> {
         settings: &'a Settings,
         leases: &'a Arc<Leases>,
         budget: &Arc<Budget>,
+        most_ahead: usize,
     ) -> Self {
         let mut options = ReceiveOptions::new(MAX_BATCH_ENTRIES, settings.poll_wait);
         options.visibility_timeout = Some(settings.visibility_timeout);
         let (slots, health) = (settings.max_concurrency, leases.monitor.health.clone());
         let poller =
             Poller::new(sqs.clone(), queue.url.clone(), options, slots, budget.clone(), health);
-        let fifo = is_fifo(&queue.url).then(|| Fifo::new(queue.max_receives));
-        Self { sqs, queue, settings, leases, poller, pace: Pace::new(slots), fifo }
+        let fifo = is_fifo(&queue.url).then(|| Fifo::new(queue));
+        Self { sqs, queue, settings, leases, poller, pace: Pace::new(slots, most_ahead), fifo }
     }
 
     /// Waits for a poll to succeed, and gives what it brought. Cancel safe.

@@ -99,3 +99,14 @@ async fn when_handlers_turn_slow_in_a_burst_what_was_taken_is_bounded_and_never_
     sleep(secs(600)).await;
     assert_eq!((taken.load(Relaxed), world.depth(QUEUE).await), (10 * SLOTS, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_call_is_taken_ahead_only_to_be_rejected_by_its_methods_limit() {
+    let world = distant();
+    let limits = sqs_rpc_server::Limits::concurrency(SLOTS).waiting(0);
+    let _server =
+        start(world.server(world.sqs()).max_concurrency(SLOTS).limit("job", limits)).await;
+    let (_client, service) = world.connect().await;
+    let results = together((0..300).map(|_| service.call(Job::Sleep(millis(20))))).await;
+    assert_eq!(results.iter().flatten().count(), 300);
+}

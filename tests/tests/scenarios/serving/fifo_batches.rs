@@ -119,7 +119,7 @@ async fn a_follower_waits_until_the_one_before_it_is_deleted() {
     sleep(secs(120)).await;
     assert!(!busy.runs().contains(&"2".to_owned()));
     busy.transports.iter().for_each(Faulty::mend);
-    sleep(secs(1300)).await;
+    sleep(secs(2600)).await;
     assert_eq!(busy.runs().last().unwrap(), "2");
     busy.service.call_raw("m", "3").group("g").await.unwrap();
 }
