@@ -221,9 +221,15 @@ def test_a_mistake_stops_start_up_with_one_line(server):
     assert "does not exist" in refusal(url, server.url() + "x")
     assert "expected postgres://" in refusal(url, server.url().replace("postgres:", "mysql:"))
     assert "permission denied" in refusal(url, server.url(user="guest"))
+    assert "have CREATE on" in refusal(url, server.url(user="guest"))
+    assert "database-listen-url: " in refusal(url, server.url(), "--database-listen-url=x")
     assert "does not support TLS" in refusal(url, server.url() + "?sslmode=require")
     assert "%40" in refusal(url, f"postgres://127.0.0.1/app?user=me@127.0.0.1&password={PASSWORD}")
-    for forgetful in ([server.url()], ["migrate", "--from=data", server.url()]):
+    for forgetful in (
+        [server.url()],
+        [f"host=db password={PASSWORD}"],
+        ["migrate", "--from=data", server.url()],
+    ):
         done = subprocess.run(
             [BUILT / "sqs-broker", *forgetful], capture_output=True, text=True, timeout=60
         )

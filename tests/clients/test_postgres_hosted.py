@@ -1,6 +1,7 @@
 """A database that the broker does not have to itself: poolers, few connections, locks, deploys."""
 
 import signal
+import socket
 import statistics
 import subprocess
 import time
@@ -51,6 +52,12 @@ def test_behind_a_pooler_a_send_wakes_a_poll_within_a_second(server, capfd):
     assert "database-listen-url" in capfd.readouterr().err
 
 
+def test_an_address_to_listen_on_that_never_answers_holds_no_poll_up(server):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        flag = f"--database-listen-url=postgres://app@127.0.0.1:{silent.getsockname()[1]}/app"
+        assert max(wake_times(server, server.url(), flag)) < 1
+
+
 def test_with_an_address_to_listen_on_it_wakes_at_once(server, capfd):
     with postgres.pooler(server) as pooler:
         times = wake_times(server, pooler.url(), f"--database-listen-url={server.url()}")
@@ -58,7 +65,7 @@ def test_with_an_address_to_listen_on_it_wakes_at_once(server, capfd):
     assert "database-listen-url" not in capfd.readouterr().err
 
 
-@pytest.mark.parametrize("socket", ["tcp", "unix"])
+@pytest.mark.parametrize("kind", ["tcp", "unix"])
 @pytest.mark.parametrize(
     ("action", "parameters", "table"),
     [
@@ -67,9 +74,9 @@ def test_with_an_address_to_listen_on_it_wakes_at_once(server, capfd):
     ],
 )
 def test_a_frozen_node_holds_the_others_up_for_three_seconds_at_most(
-    server, socket, action, parameters, table
+    server, kind, action, parameters, table
 ):
-    url = server.url() if socket == "tcp" else server.socket_url()
+    url = server.url() if kind == "tcp" else server.socket_url()
     with nodes.running(url) as [frozen, other], ThreadPoolExecutor() as threads:
         frozen.call("CreateQueue", "q")
         # More than the socket's buffers hold.

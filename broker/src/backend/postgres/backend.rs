@@ -52,9 +52,9 @@ impl PostgresBackend {
         let (lookups, desks) = (Arc::<Lookups>::default(), Arc::new(Desks::new(database.clone())));
         let chores = Arc::new(Chores::new(database.clone()));
         listener.wake(&desks);
-        let watcher = Watcher { database: database.clone(), desks: desks.clone(), listener };
+        let watcher = Watcher { database: database.clone(), desks: desks.clone() };
         watcher.adopt(connection).await?;
-        let mut tasks = JoinSet::from_iter([watcher.run()]);
+        let mut tasks = JoinSet::from_iter([watcher.run(listener)]);
         let parts = (lookups.clone(), database.clone());
         tasks.spawn(async move { parts.0.serve(&parts.1).await });
         let parts = (chores.clone(), desks.clone());

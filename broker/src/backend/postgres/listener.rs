@@ -42,8 +42,13 @@ struct Heard {
 
 impl Listener {
     pub(super) fn new(url: Option<&str>) -> Result<Self, DatabaseError> {
+        let named = |error| DatabaseError::new(format_args!("database-listen-url: {error}"));
         Ok(Self {
-            direct: url.map(Connector::new).transpose()?.map(|connector| (connector, None)),
+            direct: url
+                .map(Connector::new)
+                .transpose()
+                .map_err(named)?
+                .map(|connector| (connector, None)),
             heard: Arc::default(),
             own_channel: format!("{CHANNEL}_{:x}", fastrand::u64(..)),
             is_listening: false,
@@ -92,10 +97,15 @@ impl Listener {
             self.next_try = Instant::now() + RETRY_INTERVAL;
         }
         if self.failures == QUICK_TRIES {
+            let advice = match self.direct {
+                Some(_) => {
+                    "database-listen-url must lead to the same database, and not through a pooler"
+                }
+                None => "behind a pooler, give the database's own address as database-listen-url",
+            };
             tracing::warn!(
                 cause,
-                "notifications do not come through, so a poll may wake up to a second late; behind \
-                 a pooler, give the database's own address as database-listen-url"
+                "notifications do not come through, so a poll may wake up to a second late; {advice}"
             );
         }
         false
@@ -103,17 +113,17 @@ impl Listener {
 
     async fn listen(&mut self, database: &Database) -> Result<(), String> {
         let (ear, problem) = (self.ear(), |error| explain(&error));
+        if let Some((connector, missing @ None)) = &mut self.direct {
+            *missing = Some(connector.listen(ear).await.map_err(|it| it.message)?);
+        }
         let mut held = database.connections.get().await.map_err(|error| error.message)?;
         if matches!(held, Held::Own(_)) && self.direct.is_none() {
             return Err("there is no second connection to try them with".to_owned());
         }
         let own;
-        let connection = match &mut self.direct {
-            Some((_, Some(connection))) => &*connection,
-            Some((connector, missing)) => {
-                missing.insert(connector.listen(ear).await.map_err(|it| it.message)?)
-            }
-            None => {
+        let connection = match &self.direct {
+            Some((_, Some(connection))) => connection,
+            _ => {
                 own = database.connections.own.lock().await;
                 own.as_ref().ok_or("the connection has closed")?
             }

@@ -1,5 +1,7 @@
 //! Makes the tables or brings them up to date, and installs this release's functions.
 
+use tokio_postgres::error::SqlState;
+
 use super::code::Functions;
 use super::connector::{Connection, begin};
 use super::error::{DatabaseError, explain};
@@ -13,7 +15,14 @@ const OLDEST_SERVER: i32 = 150_000;
 pub(super) async fn prepare(connection: &mut Connection) -> Result<Functions, DatabaseError> {
     let refuse =
         |problem| DatabaseError::new(format_args!("cannot use the schema sqs_broker: {problem}"));
-    upgrade(connection).await.map_err(|error| explain(&error)).flatten().map_err(refuse)
+    let with_advice = |error: tokio_postgres::Error| match error.code() {
+        Some(&SqlState::INSUFFICIENT_PRIVILEGE) => format!(
+            "{}; the role must own that schema, or have CREATE on the database to make it",
+            explain(&error)
+        ),
+        _ => explain(&error),
+    };
+    upgrade(connection).await.map_err(with_advice).flatten().map_err(refuse)
 }
 
 async fn upgrade(

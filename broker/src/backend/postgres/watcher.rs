@@ -29,7 +29,6 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 pub(super) struct Watcher {
     pub(super) database: Arc<Database>,
     pub(super) desks: Arc<Desks>,
-    pub(super) listener: Listener,
 }
 
 async fn in_time<T>(
@@ -53,17 +52,17 @@ impl Watcher {
         Ok(())
     }
 
-    pub(super) async fn run(mut self) -> Infallible {
+    pub(super) async fn run(self, mut listener: Listener) -> Infallible {
         let (log, database) = (LogLimit::default(), self.database.clone());
         loop {
-            let Err(mut cause) = self.watch().await;
+            let Err(mut cause) = self.watch(&mut listener).await;
             database.is_up.store(false, Relaxed);
-            self.listener.start_over();
+            listener.start_over();
             *database.connections.own.lock().await = None;
             loop {
                 sqs_rpc_core::warn_limited!(log, %cause, "the database is away");
                 database.connections.forget();
-                let connecting = database.connections.connector().listen(self.listener.ear());
+                let connecting = database.connections.connector().listen(listener.ear());
                 match async { self.adopt(connecting.await?).await }.await {
                     Ok(()) => break,
                     Err(error) => cause = error,
@@ -73,7 +72,7 @@ impl Watcher {
         }
     }
 
-    async fn watch(&mut self) -> Result<Infallible, DatabaseError> {
+    async fn watch(&self, listener: &mut Listener) -> Result<Infallible, DatabaseError> {
         let database = self.database.clone();
         let Database { options, connections, code, .. } = &*database;
         let (mut next_check, mut next_poll) =
@@ -88,16 +87,14 @@ impl Watcher {
                         true => self.probe(&*own(&database).await?).await?,
                         false => self.check(&*own(&database).await?).await?,
                     }
-                    if next_poll.is_none() && !self.listener.keep_up(&database).await {
+                    if next_poll.is_none() && !self.keep_up(listener).await? {
                         next_poll = Some(Instant::now());
                     }
                 }
                 Some(()) = async { sleep_until(next_poll?).await; Some(()) } => {
-                    let is_listening = self.listener.keep_up(&database).await;
+                    let is_listening = self.keep_up(listener).await?;
                     next_poll = (!is_listening).then(|| Instant::now() + POLL_INTERVAL);
-                    if !self.desks.awaited().is_empty() {
-                        self.check(&*own(&database).await?).await?;
-                    }
+                    self.check_for_polls().await?;
                 }
                 news = self.desks.news() => {
                     let queues: Vec<_> = news.into_iter().map(|it| id_of(it).to_string()).collect();
@@ -113,6 +110,29 @@ impl Watcher {
                     self.probe(&*own(&database).await?).await?;
                 }
             }
+        }
+    }
+
+    /// Says whether notices come. An address that never answers must not hold up the polls.
+    async fn keep_up(&self, listener: &mut Listener) -> Result<bool, DatabaseError> {
+        let polling = async {
+            loop {
+                sleep(POLL_INTERVAL).await;
+                self.check_for_polls().await?;
+            }
+        };
+        tokio::select! {
+            biased;
+            is_listening = listener.keep_up(&self.database) => Ok(is_listening),
+            failed = polling => failed,
+        }
+    }
+
+    async fn check_for_polls(&self) -> Result<(), DatabaseError> {
+        if self.desks.awaited().is_empty() {
+            Ok(())
+        } else {
+            self.check(&*own(&self.database).await?).await
         }
     }
 

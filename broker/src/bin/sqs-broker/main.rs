@@ -44,7 +44,9 @@ fn main() -> ExitCode {
 fn without_database_urls(mut error: clap::Error) -> clap::Error {
     use clap::error::{ContextKind, ContextValue};
     for kind in [ContextKind::InvalidArg, ContextKind::InvalidSubcommand] {
-        if error.get(kind).is_some_and(|quoted| quoted.to_string().contains("://")) {
+        if error.get(kind).is_some_and(|quoted| {
+            ["://", "password="].iter().any(|it| quoted.to_string().contains(it))
+        }) {
             error.insert(kind, ContextValue::String("postgres://…".to_owned()));
         }
     }

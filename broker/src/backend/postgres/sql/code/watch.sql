@@ -6,7 +6,7 @@ CREATE FUNCTION @watch(queues bigint[], versions bigint[], OUT changed bigint[],
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM set_config('lock_timeout', '2s', true);
-    LOCK queue, state, message, tenant, memo IN ROW EXCLUSIVE MODE;
+    LOCK queue, state, message, tenant, memo, move_task, garbage, cooldown IN ROW EXCLUSIVE MODE;
     changed := ARRAY(
         SELECT id FROM unnest(queues, versions) it (id, known)
         WHERE known IS DISTINCT FROM (SELECT version FROM state WHERE queue = id ORDER BY version DESC LIMIT 1)
