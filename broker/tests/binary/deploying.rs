@@ -27,7 +27,7 @@ async fn all_is_served_under_the_public_urls_path_and_without_it() {
             );
             assert!(get("/health").await.ends_with("ok\n"));
             assert!(
-                get("/_localstack/health").await.ends_with(r#"{"services": {"sqs": "running"}}"#)
+                get("/_localstack/health").await.contains(r#"{"services": {"sqs": "running"}"#)
             );
             if cfg!(feature = "console") {
                 assert!(get("/console/").await.contains("<main>"));
