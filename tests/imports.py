@@ -22,7 +22,7 @@ LAYERS = {
     "replies error",
     "rpc-core/src": "fuzzing runtime store transport protocol contract",
     "broker/src/bin/sqs-broker": "config file system elasticmq text options fault_table declared",
-    "cli/src": "send job describe call bench sweep echo doctor request client store result connect "
+    "cli/src": "send job describe call bench sweep echo doctor request delay client store result connect "
     "signals exit",
     "bench/load": "wake messages calls bare sqs textbook figures",
     "tests/src": "wire prefixed faulty_store faulty",

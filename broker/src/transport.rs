@@ -136,6 +136,7 @@ impl Transport for BrokerTransport {
                 message_attributes: Some(Pairs(attributes.collect())),
                 message_group_id: message.group_id.as_deref().map(Arc::from),
                 message_deduplication_id: message.deduplication_id.as_deref().map(Arc::from),
+                delay_seconds: message.delay.map(whole_seconds),
                 ..SendMessage::default()
             }
         })

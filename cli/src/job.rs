@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use crate::client::with_service;
 use crate::connect::Aws;
+use crate::delay::Delay;
 use crate::exit::{UsageError, failed};
 use crate::request::{Request, with_options};
 use crate::result::report;
@@ -41,6 +42,8 @@ enum Action {
         /// How long it may wait for a server before it is lost [default: 29days]
         #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
         start_within: Option<Duration>,
+        #[command(flatten)]
+        when: Delay,
     },
     /// Wait for a job, and print its result with the exit codes of `call`
     Wait {
@@ -83,10 +86,12 @@ pub(crate) async fn run(Args { action, store }: Args, aws: Aws) -> anyhow::Resul
 
 async fn act(action: &Action, body: String, service: Service) -> anyhow::Result<ExitCode> {
     match action {
-        Action::Start { request, owner, start_within } => {
+        Action::Start { request, owner, start_within, when } => {
             let start =
                 owner.iter().fold(service.start_raw(&request.method, body), StartJob::owner);
             let start = start_within.iter().copied().fold(start, StartJob::start_within);
+            let start = when.delay.into_iter().fold(start, StartJob::delay);
+            let start = when.at.into_iter().fold(start, StartJob::at);
             let id = with_options!(start, request).await.map_err(|failure| failed(&failure))?;
             writeln!(io::stdout(), "{id}")?;
             Ok(ExitCode::SUCCESS)

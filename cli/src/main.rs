@@ -4,6 +4,7 @@ mod bench;
 mod call;
 mod client;
 mod connect;
+mod delay;
 mod describe;
 mod doctor;
 mod echo;

@@ -4,8 +4,11 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use sqs_rpc_client::OneWay;
+
 use crate::client::with_service;
 use crate::connect::Aws;
+use crate::delay::Delay;
 use crate::exit::failed;
 use crate::request::{Request, with_options};
 use crate::store::StoreArg;
@@ -18,9 +21,11 @@ pub(crate) struct Args {
     /// How long to keep trying to hand the request to SQS
     #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
     timeout: Duration,
-    /// Have the server drop the request unless it is done within this time
+    /// Have the server drop the request unless it is done within this time of being due
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     expires_in: Option<Duration>,
+    #[command(flatten)]
+    when: Delay,
     #[command(flatten)]
     store: StoreArg,
 }
@@ -29,10 +34,10 @@ pub(crate) async fn run(body: String, args: Args, aws: Aws) -> anyhow::Result<Ex
     let request = &args.request;
     let client = request.client(aws, &args.store)?.send_only();
     with_service(client, &request.queue, args.timeout, async |_, service| {
-        let mut send = with_options!(service.send_raw(&request.method, body), request);
-        if let Some(lifetime) = args.expires_in {
-            send = send.expires_in(lifetime);
-        }
+        let send = with_options!(service.send_raw(&request.method, body), request);
+        let send = args.expires_in.into_iter().fold(send, OneWay::expires_in);
+        let send = args.when.delay.into_iter().fold(send, OneWay::delay);
+        let send = args.when.at.into_iter().fold(send, OneWay::at);
         writeln!(io::stdout(), "{}", send.await.map_err(|failure| failed(&failure))?)?;
         Ok(ExitCode::SUCCESS)
     })

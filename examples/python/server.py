@@ -55,7 +55,8 @@ def handle(queue: str, message: dict[str, Any], now_ms: float) -> bool:
     # The sender chooses the reply address, so only reply queues of our own account will do.
     host, _, virtual_queue = (request.get("ResponseQueueUrl") or "").partition("#")
     account = queue.split("/")[-2]
-    if host and not re.fullmatch(rf"https?://[^/]+/{account}/rpc-reply-[\w-]+", host):
+    is_accepted = re.fullmatch(rf"https?://[^/]+/{account}/rpc-reply-[\w-]+", host)
+    if "ResponseQueueUrl" in request and not is_accepted:
         return False
 
     status, body = run(request.get("Method") or "", message["Body"])

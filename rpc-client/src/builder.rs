@@ -41,6 +41,16 @@ impl ClientBuilder {
         self
     }
 
+    /// Has each request that is made [`within`](crate::Call::within) a handler's context take the header
+    /// `name` from there. By default none is passed on.
+    ///
+    /// A request's own header wins. If the context lacks the header, the request does too, whatever the
+    /// client's [`metadata`](Self::metadata) has.
+    pub fn propagate(mut self, name: impl Into<String>) -> Self {
+        self.settings.propagated.push(name.into());
+        self
+    }
+
     /// Passes every request for a service through an async function, which can change its headers.
     ///
     /// Interceptors run in the order of adding, for each attempt, within the call's timeout. An

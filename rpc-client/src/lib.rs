@@ -36,7 +36,9 @@
 //! |---|---|
 //! | Tokens and other headers | [`ClientBuilder::metadata`], [`ClientBuilder::intercept`] |
 //! | Retries | [`Retry`] |
-//! | A call from a handler | [`Call::within`] |
+//! | A call from a handler | [`Call::within`], [`ClientBuilder::propagate`] |
+//! | A request for later | [`OneWay::delay`] |
+//! | Bytes | [`Blob`] |
 //! | Items before the result | [`Service::stream`] |
 //! | Bodies over 1 MiB | [`ClientBuilder::store`] |
 //! | A result that outlives this process | [`Service::start`] |
@@ -74,6 +76,6 @@ pub use service::Service;
 pub use sqs_rpc_core::*;
 pub use stream::{StreamCall, StreamEvent, Streaming};
 pub use sweep::{SweepReport, Sweeper};
-pub use testing::FakeService;
+pub use testing::{Delayed, FakeItems, FakeService};
 pub use typed::Typed;
 pub use virtual_queue::VirtualQueue;

@@ -1,10 +1,12 @@
 //! What must hold of each parser for any text. `fuzz/` feeds these at random, and the tests by seed.
 
+use std::time::UNIX_EPOCH;
+
 use crate::contract::to_json;
 use crate::protocol::{
-    Attribute, Control, MAX_RETENTION, OutgoingMessage, QueuePath, ReceivedMessage, Reply,
-    Unpacked, check_text, is_queue_name, message_size, pack, pointer, read_metadata, read_timeout,
-    split_address,
+    Attribute, Control, Later, MAX_MESSAGE_DELAY, MAX_RETENTION, OutgoingMessage, QueuePath,
+    ReceivedMessage, Reply, Unpacked, check_text, is_later, is_queue_name, message_size, pack,
+    pointer, read_metadata, read_timeout, split_address,
 };
 
 /// Lines of `name=value` are the attributes, and the rest after an empty line is the body.
@@ -33,6 +35,25 @@ pub fn envelope(text: &str) {
     {
         assert!(is_queue_name(path.name) && queue.ends_with(path.name) && !queue.contains('?'));
     }
+    check_delay(message);
+}
+
+/// A delayed request that is taken gives a next hop that is another, and in the end an ordinary request.
+fn check_delay(mut message: ReceivedMessage) {
+    let Ok((later, left)) = Later::read(&message, UNIX_EPOCH) else { return };
+    if !left.is_zero() {
+        let mut copy = OutgoingMessage::new("");
+        copy.attributes.clone_from(&message.attributes);
+        let delay = later.pass_on(&mut copy, left);
+        assert!(!delay.is_zero() && delay <= left.min(MAX_MESSAGE_DELAY));
+        let copy = ReceivedMessage { attributes: copy.attributes, ..Default::default() };
+        match Later::read(&copy, UNIX_EPOCH + delay) {
+            Ok((next, _)) => assert_ne!(next.stage(), later.stage()),
+            Err(problem) => assert!(problem.contains("too low a hop"), "{problem}"),
+        }
+    }
+    later.unwrap(&mut message);
+    assert!(!is_later(&message.attributes) && read_timeout(&message).is_ok());
 }
 
 /// The replies that are read from a pack can be packed again, in just the room that they claim.
@@ -100,6 +121,13 @@ mod tests {
         #[test]
         fn envelope(text in nearly(
             r#"(TimeoutMs=[-+]?([0-9.eE]{1,30}|inf|NaN)\n|Metadata=\{"\\ufff[de]":".?"\}\n|Status=(ok|rejected)\n|ResponseQueueUrl=http://[h?]/1/[q./#]{1,4}\n){0,4}\n\{("code":"overloaded",)?"message":".{0,9}"(,"retry_after_ms":[0-9]{1,22})?\}"#,
+        )) {
+            super::envelope(&text);
+        }
+
+        #[test]
+        fn delay(text in nearly(
+            r#"Method=rpc\.later\nResponseQueueUrl=#\nOptions=\{"method":"(m|rpc\.later)","due":[1-9][0-9]{0,12},"hop":-?[1-9][0-9]{0,5}(,"timeout_ms":[1-9][0-9]{0,19})?\}"#,
         )) {
             super::envelope(&text);
         }

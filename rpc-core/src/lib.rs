@@ -24,7 +24,8 @@ mod transport;
 #[cfg(feature = "runtime")]
 pub use async_trait::async_trait;
 pub use contract::{
-    Contract, Metadata, Method, Methods, Offers, Rejection, RejectionCode, StreamingMethod, to_json,
+    Blob, Contract, Metadata, Method, Methods, Offers, Rejection, RejectionCode, StreamingMethod,
+    to_json,
 };
 #[cfg(feature = "runtime")]
 pub use protocol::{Attributes, OutgoingMessage, ReceivedMessage};

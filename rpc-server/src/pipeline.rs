@@ -37,8 +37,9 @@ impl Pipeline {
                 Ok(admitted) => {
                     first_copy = Some(admitted);
                     let work = steps.supervise(|| async {
+                        steps.check_due().await?;
                         let mut looks = 0;
-                        // It starts over whenever another run or the store has been in the stages.
+                        // It starts over whenever another run or the store has been in the way.
                         loop {
                             let tried = async {
                                 let turn = steps.wait_for_turn(slot).await?;

@@ -55,7 +55,8 @@ impl Server {
         pipeline: Pipeline,
         renewal_sqs: Arc<SqsClient>,
     ) -> Self {
-        let monitor = Monitor::new(renewal_sqs.clone(), pipeline.executor.store().cloned());
+        let (store, refused_hop) = (pipeline.executor.store(), &pipeline.settlement.refused_hop);
+        let monitor = Monitor::new(renewal_sqs.clone(), store.cloned(), refused_hop.clone());
         let leases = Arc::new(Leases::new(&renewal_sqs, queue.url.clone(), &settings, monitor));
         Self { queue, settings, pipeline: Arc::new(pipeline), renewal_sqs, leases }
     }

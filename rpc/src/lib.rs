@@ -12,7 +12,7 @@
 //! | `s3` | `store::S3Store` |
 //! | `lambda` | `ServerBuilder::build_lambda` |
 //! | `opentelemetry` | One trace across the queue |
-//! | `schemars` | `ServerBuilder::schema` |
+//! | `schemars` | `ServerBuilder::schema`, and a schema for `Blob` |
 //!
 //! A crate that only defines methods turns the default features off, and then compiles no tokio.
 

@@ -18,6 +18,7 @@ pub use wire::{attribute, correlation_ids};
 #[doc = include_str!("../../docs/broker/embedding.md")]
 #[doc = include_str!("../../docs/guide.md")]
 #[doc = include_str!("../../docs/long-work.md")]
+#[doc = include_str!("../../docs/later.md")]
 #[doc = include_str!("../../docs/middleware.md")]
 #[doc = include_str!("../../docs/changing.md")]
 #[doc = include_str!("../../docs/testing.md")]

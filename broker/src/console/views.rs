@@ -247,6 +247,26 @@ fn state(message: &Message) -> &'static str {
     }
 }
 
+/// What an RPC request with a long delay stands for. A preview of its attributes would be cut short.
+fn later(message: &Message, most_bytes: usize) -> Option<Value> {
+    #[derive(Deserialize)]
+    struct Options {
+        method: String,
+        due: u64,
+        timeout_ms: Option<u64>,
+    }
+    let text = |name: &str| {
+        let attribute = message.content.extras().attributes.iter().find(|it| *it.name == *name)?;
+        match &attribute.value {
+            message_attributes::Value::Text(text) => Some(&**text),
+            message_attributes::Value::Binary(_) => None,
+        }
+    };
+    let options = text("Options").filter(|_| text("Method") == Some("rpc.later"))?;
+    let Options { method, due, timeout_ms } = serde_json::from_str(options).ok()?;
+    Some(json!({"method": cut(&method, most_bytes), "due": due, "timeoutMs": timeout_ms}))
+}
+
 /// A message, with each text cut to at most `most_bytes`.
 fn message(key: Key, message: &Message, most_bytes: usize) -> Value {
     let extras = message.content.extras();
@@ -264,6 +284,8 @@ fn message(key: Key, message: &Message, most_bytes: usize) -> Value {
         "id": message.id,
         "state": state(message),
         "sentAt": message.sent_at.0,
+        "delayedUntil": (message.progress.phase == Phase::Delayed).then_some(message.progress.visible_at.0),
+        "later": later(message, most_bytes),
         "receives": message.progress.receive_count,
         "body": cut(&message.content.body, most_bytes),
         "bytes": message.content.body.len(),

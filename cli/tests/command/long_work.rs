@@ -1,5 +1,9 @@
 //! Streams, large payloads, idempotency and jobs, between processes that are killed.
 
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde_json::{Value, json};
+use sqs_broker::{Broker, Clock};
 use sqs_rpc_client::Client;
 use sqs_rpc_client::store::{FolderStore, Store};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
@@ -8,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::setup::{PATIENCE, Setup, finish, until};
+use crate::setup::{PATIENCE, Setup, command, finish, until};
 
 /// Starts a stream, and waits for its first item.
 async fn stream(setup: &Setup, args: &[&str]) -> (Child, Lines<BufReader<ChildStdout>>) {
@@ -151,4 +155,50 @@ async fn keys_owners_and_groups_are_kept_or_refused() {
     };
     let id = start("--owner=a").await;
     assert!(id == start("--owner=a").await && id != start("--owner=b").await);
+}
+
+/// The one message of `demo`, once the broker's clock has moved on by a hop.
+async fn next_hop(setup: &Setup, clock: &Clock) -> Value {
+    clock.advance(Duration::from_mins(15));
+    let all = json!(["All"]);
+    let receive = json!({"QueueUrl": "demo", "AttributeNames": all, "MessageAttributeNames": all});
+    let message =
+        setup.broker.request("ReceiveMessage", receive).await.unwrap()["Messages"][0].take();
+    let delete = json!({"QueueUrl": "demo", "ReceiptHandle": message["ReceiptHandle"]});
+    setup.broker.request("DeleteMessage", delete).await.unwrap();
+    message
+}
+
+#[tokio::test]
+async fn a_delay_goes_by_the_queues_clock_and_leaves_lambdas_trace_behind() {
+    // 2001-09-09T01:46:40Z
+    let clock = Clock::manual_at(UNIX_EPOCH + Duration::from_secs(1_000_000_000));
+    let broker = Broker::builder().clock(clock.clone()).build();
+    let setup = Setup { listener: broker.listen("127.0.0.1:0").await.unwrap(), broker };
+    let created = setup.broker.request("CreateQueue", json!({"QueueName": "demo"})).await.unwrap();
+    let (url, folder) = (created["QueueUrl"].as_str().unwrap(), tempfile::tempdir().unwrap());
+    let run = async |args: &[&str]| {
+        let mut command = command(args);
+        command
+            .args([url, "echo", "--endpoint-url", setup.listener.url(), "--store"])
+            .arg(folder.path());
+        command.env("AWS_LAMBDA_FUNCTION_NAME", "f");
+        command.env("_X_AMZN_TRACE_ID", "Root=1-5759e988-bd862e3fe1be46a994272793;Lineage=9:a:9");
+        finish(command.spawn().unwrap()).await
+    };
+    for (args, due) in [
+        (&["send", "--delay=2h"][..], Some(1_000_007_201_000_u64)),
+        (&["job", "start", "--at=2001-09-10T03:46:40+02:00"], Some(1_000_086_400_000)),
+        (&["send", "--delay=10m"], None),
+    ] {
+        let finished = run(args).await;
+        assert_eq!(finished.code, Some(0), "{}", finished.stderr);
+        let message = next_hop(&setup, &clock).await;
+        let options = message["MessageAttributes"]["Options"]["StringValue"].as_str();
+        let options: Value = serde_json::from_str(options.unwrap_or("null")).unwrap();
+        assert_eq!(options["due"].as_u64().map(|it| it / 1000), due.map(|it| it / 1000));
+        assert_eq!(message["Attributes"]["AWSTraceHeader"].is_string(), due.is_none());
+    }
+    let no_zone = run(&["send", "--at=2030-01-31T09:00:00"]).await;
+    assert!(no_zone.code == Some(2) && no_zone.stderr.contains("a zone"), "{}", no_zone.stderr);
 }

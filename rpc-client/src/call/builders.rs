@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use sqs_rpc_core::Scope;
 
+use super::kind::Kind;
 use super::perform::perform;
-use super::request::{Kind, Request};
+use super::request::Request;
 use crate::error::{CallError, Failure};
 use crate::replies::Decode;
 
@@ -106,7 +107,8 @@ macro_rules! call_setters {
         /// trace, and has all the time that the request has left, in place of the client's timeout.
         /// It is cancelled with the handler, even from a task of its own.
         ///
-        /// A [`timeout`](Self::timeout) can still end it sooner. Metadata is not passed on.
+        /// A [`timeout`](Self::timeout) can still end it sooner. Of its headers, only those that the
+        /// client [propagates](crate::ClientBuilder::propagate) are passed on.
         pub fn within(mut self, context: impl Into<sqs_rpc_core::Scope>) -> Self {
             self.request.scope = Some(Box::new(context.into()));
             self
@@ -114,7 +116,28 @@ macro_rules! call_setters {
     };
 }
 
-pub(crate) use {call_setters, request_setters};
+/// The setters that one-way requests and jobs share.
+macro_rules! delay_setters {
+    () => {
+        /// Has it run after `delay`, which can be up to 366 days. It never runs early.
+        ///
+        /// Past 15 minutes, the servers must be allowed to send to their own queue, and the body must
+        /// fit in a message. A FIFO queue takes no delay.
+        pub fn delay(mut self, delay: std::time::Duration) -> Self {
+            self.request.when = Some($crate::call::When::After(delay));
+            self
+        }
+
+        /// Like [`delay`](Self::delay), until `time` on the queue's clock. If that has passed, it runs
+        /// at once.
+        pub fn at(mut self, time: impl Into<std::time::SystemTime>) -> Self {
+            self.request.when = Some($crate::call::When::At(time.into()));
+            self
+        }
+    };
+}
+
+pub(crate) use {call_setters, delay_setters, request_setters};
 
 impl<T, E> Call<T, E> {
     pub(crate) fn new(request: Request, decode: Decode<T, E>) -> Self {
@@ -151,13 +174,15 @@ impl OneWay {
         self
     }
 
-    /// Has the server drop the request unless it is done within `lifetime`. Default: never.
+    /// Has the server drop the request unless it is done within `lifetime`, which counts from the
+    /// end of its [`delay`](Self::delay). Default: never.
     pub fn expires_in(self, lifetime: Duration) -> Self {
         Self { lifetime: Some(lifetime), ..self }
     }
 
-    /// Joins the trace of a handler's request, given its `&context`. The deadline is not passed
-    /// on, since one-way work outlives its sender.
+    /// Joins the trace of a handler's request, given its `&context`, and takes the headers that the
+    /// client [propagates](crate::ClientBuilder::propagate). The deadline is not passed on,
+    /// since one-way work outlives its sender.
     pub fn within(mut self, context: impl Into<Scope>) -> Self {
         self.request.scope = Some(Box::new(context.into()));
         self
@@ -168,6 +193,7 @@ impl OneWay {
         Self { reply_to: Some(address.into()), ..self }
     }
 
+    delay_setters!();
     request_setters!();
 }
 

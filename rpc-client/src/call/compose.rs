@@ -3,24 +3,22 @@
 use std::sync::Arc;
 
 use sqs_rpc_core::protocol::{
-    Attribute, IDEMPOTENCY_KEY, MAX_MESSAGE_BYTES, MAX_METADATA_ENTRIES, TIMEOUT_BYTES, address_to,
-    check_text, is_fifo, is_fifo_id, message_size, split_address,
+    Attribute, IDEMPOTENCY_KEY, Later, MAX_MESSAGE_BYTES, MAX_METADATA_ENTRIES, TIMEOUT_BYTES,
+    address_to, check_text, is_fifo, is_fifo_id, message_size, split_address,
 };
 use sqs_rpc_core::runtime::trace;
 use sqs_rpc_core::{Metadata, OutgoingMessage, to_json};
 use tracing::Span;
 
-use super::connection::Connection;
-use super::request::{Kind, Request};
+use super::kind::Kind;
+use super::request::Request;
+use super::steps::Steps;
 use crate::error::{Failure, FailureKind};
 
-/// The message, all but its timeout, with the queue that it is for. If the client has a store, the
+/// The message, all but what changes with each try to send it, with the queue that it is for. If the client has a store, the
 /// body may be too large, and must then be moved there before the message is [checked](check).
-pub(crate) fn message(
-    request: &Request,
-    kind: &Kind,
-    client: &Connection,
-    span: &Span,
+pub(super) fn message(
+    &Steps { request, kind, client, span, due, .. }: &Steps<'_>,
     id: &Arc<str>,
     reply_to: Option<Arc<str>>,
     metadata: &Metadata,
@@ -54,6 +52,12 @@ pub(crate) fn message(
     let has_store = client.store.is_some();
     if let Some(words) = accepted(kind, has_store) {
         Attribute::Accept.set(&mut message, words);
+    }
+    if let Some(due) = due {
+        message.delay = Some(match due.takes_hops() {
+            true => Later::wrap(&mut message, due.time, client.sqs.now(), kind.lifetime()),
+            false => due.left(),
+        });
     }
     if !has_store || fits(&message) {
         check(&message)?;

@@ -2,10 +2,13 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use sqs_rpc_core::Metadata;
 use sqs_rpc_core::protocol::IDEMPOTENCY_KEY;
 use sqs_rpc_core::runtime::BoxError;
+
+use super::delay::Due;
 
 pub(crate) type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 pub(crate) type Interceptor =
@@ -21,6 +24,7 @@ pub struct Outgoing {
     pub(crate) method: Arc<str>,
     pub(crate) body: Arc<str>,
     pub(crate) metadata: Metadata,
+    pub(super) due: Option<Due>,
 }
 
 impl Outgoing {
@@ -44,7 +48,17 @@ impl Outgoing {
         self.metadata.get(IDEMPOTENCY_KEY).map(String::as_str)
     }
 
-    /// The headers: the client's, then the call's, then those of earlier interceptors.
+    /// How long a delayed request waits, from when it was sent.
+    pub fn delay(&self) -> Option<Duration> {
+        self.due.map(|due| due.delay)
+    }
+
+    /// When a delayed request is to run, on the queue's clock.
+    pub fn due(&self) -> Option<SystemTime> {
+        self.due.map(|due| due.time)
+    }
+
+    /// The headers: the client's or the handler's, then the call's, then those of earlier interceptors.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }

@@ -3,8 +3,11 @@
 mod builders;
 mod compose;
 mod connection;
+mod delay;
+mod fake;
 mod groups;
 mod intercept;
+mod kind;
 mod known_methods;
 mod meters;
 mod new_job;
@@ -16,13 +19,16 @@ mod settings;
 mod steps;
 
 pub use self::builders::{Call, OneWay};
-pub(crate) use self::builders::{call_setters, request_setters};
+pub(crate) use self::builders::{call_setters, delay_setters, request_setters};
 pub(crate) use self::connection::Connection;
+pub(crate) use self::delay::When;
+pub(crate) use self::fake::{Fake, FakeHandler, ItemSender};
 pub(crate) use self::intercept::Boxed;
 pub use self::intercept::Outgoing;
+pub(crate) use self::kind::Kind;
 pub(crate) use self::new_job::NewJob;
 pub(crate) use self::perform::perform;
-pub(crate) use self::request::{Backend, Destination, FakeHandler, FakeHandlers, Kind, Request};
+pub(crate) use self::request::{Backend, Destination, Request};
 pub use self::retry::Retry;
 pub(crate) use self::settings::Settings;
 

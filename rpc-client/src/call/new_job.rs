@@ -12,6 +12,7 @@ use sqs_rpc_core::store::StoreError;
 use sqs_rpc_core::{Metadata, Rejection};
 use tokio::time::Instant;
 
+use super::delay::Due;
 use crate::error::{Execution, Failure, FailureKind};
 
 const MAX_STARTS: usize = 8;
@@ -47,12 +48,13 @@ impl NewJob {
 
     /// Writes its record, or restarts the time of an earlier start's. Gives the id to send, unless
     /// the job has ended.
-    pub(crate) async fn write(
+    pub(super) async fn write(
         &self,
         store: &StoreClient,
         queue: &str,
         body: &str,
         metadata: &Metadata,
+        due: Option<&Due>,
         give_up_at: Instant,
     ) -> Result<Option<String>, Failure> {
         let (own_id, fingerprint) = (self.id_for(metadata), hash(&[body]));
@@ -80,7 +82,9 @@ impl NewJob {
                 }
             }
             if !record.is_claimed(now) {
-                (record.time, record.patience) = (now, millis(self.patience));
+                // An earlier start's message may still be on its way.
+                record.time = record.time.max(now + due.map_or(0, |due| millis(due.left())));
+                record.patience = millis(self.patience);
             }
             Some(record)
         };

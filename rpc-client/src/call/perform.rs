@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use sqs_rpc_core::protocol::Reply;
-use sqs_rpc_core::runtime::Entropy;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
 use super::compose;
+use super::kind::Kind;
 use super::meters::{Meters, call_span, note_end};
-use super::request::{Backend, FakeHandlers, Kind, Request};
+use super::request::{Backend, Request};
 use super::steps::{Stage, Steps};
-use crate::error::{Execution, Failure, FailureKind};
+use crate::error::{Execution, Failure};
 use crate::replies::{Pending, decode};
 
 /// A response or a method's error, with the correlation id that brought it.
@@ -19,24 +19,33 @@ type Answered = Result<(Arc<str>, Reply), Failure>;
 
 /// Carries a request out, traced and measured. `conclude` makes the result from the correlation id
 /// and the reply; `failure_in` tells a failure from a method's own error.
-#[expect(clippy::manual_async_fn, reason = "an async fn would hold the request twice")]
+///
+/// Not an `async fn`, which would hold the request twice.
 pub(crate) fn perform<T, E: From<Failure>>(
-    request: Request,
+    mut request: Request,
     kind: Kind,
     conclude: impl FnOnce(&str, &Reply) -> Result<T, E>,
     failure_in: fn(&E) -> Option<&Failure>,
 ) -> impl Future<Output = Result<T, E>> {
+    request.inherit_headers();
     async move {
         let (request, kind, meters) = (&request, &kind, request.destination.meters.as_ref());
         let (started, span) =
             (Instant::now(), &call_span(&request.method, meters, request.scope.as_deref()));
         let (deadline, _active) = (request.end(kind, started), meters.map(Meters::begin));
-        let answered = match &request.backend {
-            Backend::Client(client) => {
-                let steps = Steps { request, kind, client, span, started, deadline };
+        let answered = match (request.due(deadline).await, &request.backend) {
+            (Err(failure), _) => Err(failure),
+            (Ok(due), Backend::Client(client)) => {
+                let due = due.as_deref();
+                let steps = Steps { request, kind, client, span, started, deadline, due };
                 make_attempts(&steps).instrument(span.clone()).await
             }
-            Backend::Fake(handlers) => Box::pin(ask_fake(request, handlers, deadline)).await,
+            (Ok(due), Backend::Fake(fake)) => {
+                Box::pin(async {
+                    fake.answer(request.outgoing(due.as_deref())?, kind, deadline).await
+                })
+                .await
+            }
         };
         let result = answered.map_err(E::from).and_then(|(id, reply)| conclude(&id, &reply));
         let took = started.elapsed();
@@ -65,8 +74,7 @@ async fn make_attempts(steps: &Steps<'_>) -> Answered {
             let metadata = steps.intercept().await?;
             stage = Stage::Sending;
             let reply_to = steps.reply_address(&id, &pending).await;
-            let (queue, message) =
-                compose::message(request, kind, client, steps.span, &id, reply_to, &metadata)?;
+            let (queue, message) = compose::message(steps, &id, reply_to, &metadata)?;
             steps.send(queue, message, &metadata, &pending).await
         };
         let mut ending = tokio::select! {
@@ -94,16 +102,4 @@ async fn make_attempts(steps: &Steps<'_>) -> Answered {
         (may_have_run, was_stranded) = (failure.execution != Execution::DidNotRun, false);
         Box::pin(steps.pause_before_retry(pause, place.as_ref(), failure)).await?;
     }
-}
-
-async fn ask_fake(request: &Request, handlers: &FakeHandlers, deadline: Instant) -> Answered {
-    Failure::unless_time_is_left(Instant::now(), deadline)?;
-    let handler = handlers.get(&*request.method).ok_or_else(|| {
-        let message = format!("the fake has no method {:?}", request.method);
-        Failure::unsure(FailureKind::UnknownMethod, message)
-    })?;
-    let reply = timeout_at(deadline, handler(request.outgoing()?)).await;
-    let reply =
-        reply.map_err(|_| Failure::unsure(FailureKind::TimedOut, "the fake timed out"))??;
-    Ok((Entropy::new(None).id(), reply))
 }

@@ -1,44 +1,53 @@
 //! A request as its caller has put it together.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sqs_rpc_core::protocol::{MAX_RETENTION, Reply, is_fifo, queue_name, split_address};
-use sqs_rpc_core::runtime::StoreClient;
+use sqs_rpc_core::protocol::{MAX_RETENTION, is_fifo, queue_name, split_address};
+use sqs_rpc_core::runtime::{SqsClient, StoreClient};
 use sqs_rpc_core::{Metadata, Scope};
 use tokio::time::Instant;
 
 use super::connection::Connection;
+use super::delay::{Due, When};
+use super::fake::Fake;
 use super::groups::Group;
-use super::intercept::{Boxed, Outgoing};
+use super::intercept::Outgoing;
+use super::kind::Kind;
 use super::meters::Meters;
-use super::new_job::NewJob;
 use super::settings::DEFAULT_TIMEOUT;
 use crate::error::Failure;
-use crate::replies::StreamInbox;
-
-pub(crate) type FakeHandler = Box<dyn Fn(Outgoing) -> Boxed<Result<Reply, Failure>> + Send + Sync>;
-
-/// A test's closures, by method.
-pub(crate) type FakeHandlers = BTreeMap<Box<str>, FakeHandler>;
 
 /// What carries a request out.
 #[derive(Clone)]
 pub(crate) enum Backend {
     Client(Arc<Connection>),
-    Fake(Arc<FakeHandlers>),
+    Fake(Arc<Fake>),
 }
 
 impl Backend {
-    pub(crate) fn with_store(&self) -> Result<(&Connection, &Arc<StoreClient>), Failure> {
+    pub(crate) fn job_store(&self) -> Result<&Arc<StoreClient>, Failure> {
         match self {
-            Self::Client(client) if let Some(store) = &client.store => Ok((client, store)),
-            _ => {
-                Err(Failure::invalid("jobs need a store; give the client the same as its servers"))
-            }
+            Self::Client(client) => client.store.as_ref().ok_or_else(|| {
+                Failure::invalid("jobs need a store; give the client the same as its servers")
+            }),
+            Self::Fake(fake) => Ok(&fake.store),
+        }
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        match self {
+            Self::Client(client) => client.settings.timeout,
+            Self::Fake(_) => DEFAULT_TIMEOUT,
+        }
+    }
+
+    fn sqs(&self) -> &SqsClient {
+        match self {
+            Self::Client(client) => &client.sqs,
+            Self::Fake(fake) => &fake.store.sqs,
         }
     }
 }
@@ -63,27 +72,9 @@ impl Destination {
         Arc::new(Self { address: address.into(), meters: None, refused_bytes: usize::MAX.into() })
     }
 
-    /// Whoever gave us a mailbox's address is not owed our tokens.
-    pub(super) fn gets_client_headers(&self) -> bool {
+    /// If not, no server reads it, and whoever gave us its address is not owed our tokens.
+    pub(super) fn is_service(&self) -> bool {
         self.meters.is_some()
-    }
-}
-
-/// What its sender waits for.
-pub(crate) enum Kind {
-    Call,
-    Stream(Arc<StreamInbox>),
-    OneWay { reply_to: Option<Arc<str>>, lifetime: Option<Duration> },
-    Job(Arc<NewJob>),
-}
-
-impl Kind {
-    pub(super) fn awaits_reply(&self) -> bool {
-        matches!(self, Self::Call | Self::Stream(_))
-    }
-
-    pub(super) fn inbox(&self) -> Option<&Arc<StreamInbox>> {
-        if let Self::Stream(inbox) = self { Some(inbox) } else { None }
     }
 }
 
@@ -100,6 +91,7 @@ pub(crate) struct Request {
     pub(crate) has_virtual_reply_address: bool,
     pub(crate) timeout: Option<Duration>,
     pub(crate) deadline: Option<Instant>,
+    pub(crate) when: Option<When>,
     pub(crate) scope: Option<Box<Scope>>,
     pub(crate) metadata: Metadata,
     pub(crate) group: Option<String>,
@@ -117,12 +109,6 @@ impl Request {
         method: &str,
         body: serde_json::Result<Arc<str>>,
     ) -> Self {
-        let metadata = match &backend {
-            Backend::Client(client) if destination.gets_client_headers() => {
-                client.settings.metadata.clone()
-            }
-            _ => Metadata::new(),
-        };
         Self {
             backend,
             destination,
@@ -131,8 +117,9 @@ impl Request {
             has_virtual_reply_address: false,
             timeout: None,
             deadline: None,
+            when: None,
             scope: None,
-            metadata,
+            metadata: Metadata::new(),
             group: None,
             is_unordered: false,
             is_idempotent: false,
@@ -141,15 +128,49 @@ impl Request {
         }
     }
 
+    /// Adds the headers of its handler's request and of its client, unless it has its own.
+    pub(super) fn inherit_headers(&mut self) {
+        let (usual, propagated) = match &self.backend {
+            _ if !self.destination.is_service() => return,
+            Backend::Client(client) => {
+                (Some(&client.settings.metadata), &client.settings.propagated)
+            }
+            Backend::Fake(fake) => (None, &fake.propagated),
+        };
+        let is_propagated = |name| self.scope.is_some() && propagated.contains(name);
+        let handlers = self.scope.iter().flat_map(|scope| &scope.metadata).flat_map(|it| it.iter());
+        let handlers = handlers.filter(|(name, _)| is_propagated(*name));
+        // A caller who has sent no token must not be lent the client's.
+        let clients = usual.into_iter().flatten().filter(|(name, _)| !is_propagated(*name));
+        for (name, value) in handlers.chain(clients) {
+            self.metadata.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+    }
+
+    /// When it is to run, if it is delayed and can be.
+    pub(super) async fn due(&self, deadline: Instant) -> Result<Option<Box<Due>>, Failure> {
+        let Some(when) = self.when else { return Ok(None) };
+        let (queue, _) = split_address(&self.destination.address);
+        if is_fifo(queue) {
+            return Err(Failure::invalid(
+                "a FIFO queue cannot delay single messages; use a standard queue",
+            ));
+        }
+        let due = Box::pin(when.resolve(self.backend.sqs(), queue, deadline)).await?;
+        if due.takes_hops() && !self.destination.is_service() {
+            return Err(Failure::invalid(
+                "a delay of over 15 minutes needs a server; send it to a service",
+            ));
+        }
+        Ok(Some(Box::new(due)))
+    }
+
     /// When the request must end, all its attempts included.
     pub(crate) fn end(&self, kind: &Kind, started: Instant) -> Instant {
         let inherited = self.scope.as_ref().and_then(|scope| scope.deadline);
         let inherited = inherited.filter(|_| kind.awaits_reply());
-        let timeout = self.timeout.unwrap_or(match &self.backend {
-            _ if inherited.is_some() => MAX_RETENTION,
-            Backend::Client(client) => client.settings.timeout,
-            Backend::Fake(_) => DEFAULT_TIMEOUT,
-        });
+        let usual = if inherited.is_some() { MAX_RETENTION } else { self.backend.timeout() };
+        let timeout = self.timeout.unwrap_or(usual);
         let own = started + timeout.min(MAX_RETENTION);
         [self.deadline, inherited].into_iter().flatten().fold(own, Instant::min)
     }
@@ -167,12 +188,13 @@ impl Request {
         is_fifo(split_address(address).0).then(|| (address.clone(), group.clone()))
     }
 
-    pub(crate) fn outgoing(&self) -> Result<Outgoing, Failure> {
+    pub(crate) fn outgoing(&self, due: Option<&Due>) -> Result<Outgoing, Failure> {
         Ok(Outgoing {
             queue_url: self.destination.address.clone(),
             method: self.method.clone(),
             body: self.body_to_send(true)?,
             metadata: self.metadata.clone(),
+            due: due.copied(),
         })
     }
 }

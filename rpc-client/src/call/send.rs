@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use sqs_rpc_core::protocol::{Attribute, MAX_RETENTION, Reply, message_size};
+use sqs_rpc_core::protocol::{MAX_RETENTION, Reply, message_size, set_job_id};
 use sqs_rpc_core::runtime::{Payload, PayloadError, StoreClient};
 use sqs_rpc_core::{Metadata, OutgoingMessage, TransportError};
 use tokio::sync::oneshot;
-use tokio::time::timeout_at;
+use tokio::time::{Instant, timeout_at};
 
 use super::compose;
-use super::request::Kind;
+use super::delay::Due;
+use super::kind::Kind;
 use super::steps::Steps;
 use crate::error::{Execution, Failure, FailureKind};
 use crate::replies::{Pending, QueuedRequest};
@@ -24,13 +25,21 @@ impl Steps<'_> {
         metadata: &Metadata,
         pending: &Arc<Pending>,
     ) -> Result<(), Failure> {
-        let expires_at = match self.kind {
-            Kind::OneWay { lifetime, .. } => {
-                lifetime.map(|it| self.started + it.min(MAX_RETENTION))
+        let expires_at = match (self.kind.lifetime(), self.due) {
+            (None, _) => self.kind.awaits_reply().then_some(self.deadline),
+            (_, Some(due)) if due.takes_hops() => None,
+            (Some(it), due) => {
+                Some(due.map_or(self.started, |due| due.instant) + it.min(MAX_RETENTION))
             }
-            kind => kind.awaits_reply().then_some(self.deadline),
         };
-        let queued = QueuedRequest { pending: pending.clone(), message, expires_at, fitted: None };
+        let appears_at = message.delay.map(|delay| Instant::now() + delay);
+        let queued = QueuedRequest {
+            pending: pending.clone(),
+            message,
+            expires_at,
+            appears_at,
+            fitted: None,
+        };
         match &self.client.store {
             Some(store) => Box::pin(self.send_with(store, &queue, queued, metadata)).await?,
             None => self.client.outbox.push(queue, queued),
@@ -52,11 +61,13 @@ impl Steps<'_> {
             self.move_body(store, queue, &mut queued).await?;
         }
         if let Kind::Job(job) = self.kind {
-            let Some(id) = job.write(store, queue, &body, metadata, self.deadline).await? else {
+            let Some(id) =
+                job.write(store, queue, &body, metadata, self.due, self.deadline).await?
+            else {
                 queued.pending.end(Ok(Reply::default()));
                 return Ok(());
             };
-            Attribute::JobId.set(&mut queued.message, id);
+            set_job_id(&mut queued.message, &id);
         }
         // Only a refusal shows a queue's MaximumMessageSize, which a caller has no right to read.
         match self.try_to_send(queue, &queued).await {
@@ -91,6 +102,13 @@ impl Steps<'_> {
         QueuedRequest { pending, message, .. }: &mut QueuedRequest,
     ) -> Result<(), Failure> {
         let size = message.body.len();
+        if self.due.is_some_and(Due::takes_hops) {
+            let message = format!(
+                "a body of {size} bytes needs the store, which keeps none for a delay of over 15 \
+                 minutes; save it yourself, and send its name"
+            );
+            return Err(Failure::unsent(FailureKind::RequestTooLarge, message));
+        }
         let written = Payload::write(store, queue, message, self.deadline).await;
         pending.hold(written.map_err(|error| {
             let message = format!("the request of {size} bytes was not sent: {error}");

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use derive_setters::Setters;
-use sqs_rpc_core::protocol::MAX_POLL_WAIT;
+use sqs_rpc_core::protocol::{IDEMPOTENCY_KEY, MAX_POLL_WAIT};
 use sqs_rpc_core::runtime::{QueueSettings, StoreSettings, check_poll_wait, require};
 use sqs_rpc_core::{Metadata, SetupError};
 use tokio::sync::Semaphore;
@@ -54,6 +54,8 @@ pub(crate) struct Settings {
     #[setters(skip)]
     pub(crate) metadata: Metadata,
     #[setters(skip)]
+    pub(crate) propagated: Vec<String>,
+    #[setters(skip)]
     pub(crate) interceptors: Vec<Interceptor>,
     #[setters(skip)]
     pub(crate) reply_queue: QueueSettings,
@@ -76,6 +78,7 @@ impl Default for Settings {
             send_only: false,
             seed: None,
             metadata: Metadata::new(),
+            propagated: Vec::new(),
             interceptors: Vec::new(),
             reply_queue: QueueSettings::default(),
             store: StoreSettings::default(),
@@ -100,6 +103,11 @@ impl Settings {
         require(
             !(self.send_only && sets_reply_queue),
             "a send_only client has no reply queue to set up",
+        )?;
+        require(
+            !self.propagated.iter().any(|name| name == IDEMPOTENCY_KEY),
+            "an idempotency key cannot be propagated, since a handler's calls would all share it; \
+             give each a key made from context.idempotency_key()",
         )?;
         self.retry.as_ref().map_or(Ok(()), Retry::check)?;
         check_poll_wait(self.poll_wait)?;

@@ -13,9 +13,11 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::Span;
 
 use super::connection::Connection;
+use super::delay::Due;
 use super::groups::Place;
+use super::kind::Kind;
 use super::meters::Meters;
-use super::request::{Kind, Request};
+use super::request::Request;
 use super::retry::{Attempts, Retries};
 use crate::error::{Failure, FailureKind};
 use crate::replies::{Pending, Registration, Waiter};
@@ -28,6 +30,7 @@ pub(super) struct Steps<'a> {
     pub(super) span: &'a Span,
     pub(super) started: Instant,
     pub(super) deadline: Instant,
+    pub(super) due: Option<&'a Due>,
 }
 
 /// How far an attempt has come.
@@ -93,10 +96,10 @@ impl<'a> Steps<'a> {
     /// The headers as the interceptors leave them.
     pub(super) async fn intercept(&self) -> Result<Cow<'a, Metadata>, Failure> {
         let interceptors = &self.client.settings.interceptors;
-        if interceptors.is_empty() || !self.request.destination.gets_client_headers() {
+        if interceptors.is_empty() || !self.request.destination.is_service() {
             return Ok(Cow::Borrowed(&self.request.metadata));
         }
-        let mut outgoing = self.request.outgoing()?;
+        let mut outgoing = self.request.outgoing(self.due)?;
         for interceptor in interceptors {
             outgoing = interceptor(outgoing).await.map_err(|error| {
                 Failure::unsent(FailureKind::Intercepted, format!("an interceptor failed: {error}"))

@@ -82,8 +82,8 @@ impl Service {
     }
 
     async fn look_up(&self, id: &str, purpose: Purpose) -> Result<JobStatus, Failure> {
-        let (client, store) = self.backend.with_store()?;
-        let give_up_at = Instant::now() + client.settings.timeout.min(MAX_RETENTION);
+        let store = self.backend.job_store()?;
+        let give_up_at = Instant::now() + self.backend.timeout().min(MAX_RETENTION);
         let key = job_key(self.url(), id);
         let change = |record: Option<&Record>, now| {
             let record = record.filter(|record| record.has_job_id(id))?;
@@ -131,7 +131,7 @@ pub struct JobStatus {
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum JobState {
-    /// It waits for a server, for its first run or another.
+    /// It waits for its time, or for a server for its first run or another.
     Queued,
     /// A server has claimed it. A crash takes up to 15 s to show.
     Running,

@@ -9,7 +9,7 @@ use sqs_rpc_core::protocol::JobDetails;
 use sqs_rpc_core::{Method, Scope};
 use tokio::time::timeout;
 
-use crate::call::{Kind, NewJob, Request, perform, request_setters};
+use crate::call::{Kind, NewJob, Request, delay_setters, perform, request_setters};
 use crate::error::{Execution, Failure, FailureKind};
 use crate::service::Service;
 
@@ -49,7 +49,7 @@ pub struct StartJob {
     /// given the job's id.
     #[setters(strip_option, into)]
     owner: Option<String>,
-    /// How long the job may wait for a server, at first or after a crash, before it is
+    /// How long the job may wait for a server, from the end of its delay or after a crash, before it is
     /// [lost](crate::JobState::Lost). Default: 29 days, which is longer than its message can exist.
     start_within: Duration,
     /// How long its result is kept. Default: seven days.
@@ -72,6 +72,7 @@ impl StartJob {
         self
     }
 
+    delay_setters!();
     request_setters!();
 }
 
@@ -85,9 +86,8 @@ impl IntoFuture for StartJob {
             if owner.as_ref().is_some_and(String::is_empty) {
                 return Err(Failure::invalid("the job's owner is empty"));
             }
-            let (client, store) = request.backend.with_store()?;
-            let (store, queue, entropy) =
-                (store.clone(), request.destination.address.clone(), client.sqs.entropy());
+            let store = request.backend.job_store()?.clone();
+            let (queue, entropy) = (request.destination.address.clone(), store.sqs.entropy());
             let job = JobDetails {
                 method: request.method.clone(),
                 secret: entropy.id(),

@@ -17,7 +17,7 @@ pub(crate) use self::mailbox::{Mailbox, MailboxMemory};
 pub use self::message::Message;
 pub(crate) use self::pending::{Pending, QueuedRequest};
 pub(crate) use self::stream_inbox::StreamInbox;
-pub(crate) use self::stream_reader::Taken;
+pub(crate) use self::stream_reader::{Content, Taken};
 pub(crate) use self::table::{Registration, Waiter, Waiters};
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sqs_rpc_core::protocol::{Reply, TIMEOUT_BYTES, message_size, with_timeout};
+use sqs_rpc_core::protocol::{Reply, TIMEOUT_BYTES, message_size, whole_seconds_in, with_timeout};
 use sqs_rpc_core::runtime::{
     AfterAttempt, Attempt, BatchEntry, Payload, SqsClient, may_be_too_large,
 };
@@ -146,6 +146,8 @@ pub(crate) struct QueuedRequest {
     pub(crate) message: OutgoingMessage,
     /// When the server should stop caring about it.
     pub(crate) expires_at: Option<Instant>,
+    /// When a delayed one should become visible, however long it takes to send.
+    pub(crate) appears_at: Option<Instant>,
     /// Told if SQS accepts it, or refuses it for what may be its size. Its call does not end at that.
     pub(crate) fitted: Option<oneshot::Sender<Result<(), TransportError>>>,
 }
@@ -175,8 +177,10 @@ impl BatchEntry for QueuedRequest {
         progress.sending = true;
         drop(progress);
 
+        let left = |at: Instant| at.duration_since(Instant::now());
+        self.message.delay = self.appears_at.map(left).map(whole_seconds_in);
         Some(match self.expires_at {
-            Some(at) => with_timeout(&self.message, at.duration_since(Instant::now())),
+            Some(at) => with_timeout(&self.message, left(at)),
             None => self.message.clone(),
         })
     }

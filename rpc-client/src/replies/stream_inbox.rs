@@ -71,6 +71,12 @@ impl StreamInbox {
         self.user.wake();
     }
 
+    /// Takes a part from a fake, which has only one run.
+    pub(crate) fn give(&self, content: Content) {
+        let part = Part { run: Arc::default(), address: Some(Arc::default()), content };
+        let _within_its_credit = self.state.lock().reader.hear(part, Instant::now());
+    }
+
     /// Ends once the stream can only go on by a new attempt, and drops what this one has brought.
     pub(crate) async fn until_stranded(&self) {
         loop {

@@ -12,7 +12,7 @@ use crate::error::{CallError, Execution, Failure, FailureKind, VirtualQueueError
 
 fn queued() -> QueuedRequest {
     let (pending, message) = (Pending::new(true), OutgoingMessage::new("x"));
-    QueuedRequest { pending, message, expires_at: None, fitted: None }
+    QueuedRequest { pending, message, expires_at: None, appears_at: None, fitted: None }
 }
 
 #[test]

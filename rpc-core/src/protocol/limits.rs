@@ -11,6 +11,8 @@ pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// No queue's `MaximumMessageSize` can be less.
 pub(crate) const ALWAYS_FITS_BYTES: usize = 1024;
 pub const MAX_POLL_WAIT: Duration = Duration::from_secs(20);
+/// How long a message can be hidden as it is sent.
+pub const MAX_MESSAGE_DELAY: Duration = Duration::from_mins(15);
 /// How long one delivery can stay invisible in all.
 pub const MAX_INVISIBILITY: Duration = Duration::from_secs(12 * 60 * 60);
 /// How long a queue can keep a message, and so the longest meaningful timeout.
@@ -20,6 +22,11 @@ pub const MAX_RETENTION: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 pub const NEW_QUEUE_DELAY: Duration = Duration::from_secs(2);
 /// The same for a queue that we have just created, and so know to exist.
 pub const CREATED_QUEUE_DELAY: Duration = Duration::from_secs(10);
+
+/// Rounded up, since SQS takes nothing finer.
+pub fn whole_seconds_in(span: Duration) -> Duration {
+    Duration::from_secs(span.as_secs() + u64::from(span.subsec_nanos() > 0))
+}
 
 /// The bytes that one `String` attribute adds to a message.
 pub(super) const fn attribute_size(name: &str, value_bytes: usize) -> usize {

@@ -16,6 +16,8 @@ pub struct OutgoingMessage {
     pub group_id: Option<String>,
     /// The deduplication id, on a FIFO queue.
     pub deduplication_id: Option<String>,
+    /// Its `DelaySeconds`: whole seconds, up to 15 minutes. `None` uses the queue's setting.
+    pub delay: Option<Duration>,
 }
 
 impl OutgoingMessage {

@@ -7,6 +7,7 @@ mod attribute;
 mod control;
 pub(crate) mod heartbeat;
 mod item_count;
+mod later;
 mod limits;
 mod message;
 mod options;
@@ -22,10 +23,12 @@ pub use self::address::{
 pub use self::attribute::{Attribute, data_type, is_pointer, stated_size};
 pub use self::control::{CONTROL_QUEUE_PREFIX, Control, Credit, NOTICE_INTERVAL};
 pub use self::item_count::may_have_more_items;
+pub use self::later::{LATER, Later, MAX_DELAY, NO_ADDRESS, is_later, set_job_id};
 pub(crate) use self::limits::ALWAYS_FITS_BYTES;
 pub use self::limits::{
-    CREATED_QUEUE_DELAY, MAX_BATCH_ENTRIES, MAX_INVISIBILITY, MAX_MESSAGE_BYTES, MAX_POLL_WAIT,
-    MAX_RETENTION, NEW_QUEUE_DELAY, check_text, is_fifo_id, message_size, received_size,
+    CREATED_QUEUE_DELAY, MAX_BATCH_ENTRIES, MAX_INVISIBILITY, MAX_MESSAGE_BYTES, MAX_MESSAGE_DELAY,
+    MAX_POLL_WAIT, MAX_RETENTION, NEW_QUEUE_DELAY, check_text, is_fifo_id, message_size,
+    received_size, whole_seconds_in,
 };
 pub use self::message::{Attributes, OutgoingMessage, ReceivedMessage};
 pub use self::options::{copy_options, receives_in_all};

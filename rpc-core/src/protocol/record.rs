@@ -30,7 +30,7 @@ pub struct Record {
     pub fingerprint: String,
     /// The run that has claimed it.
     pub run: Option<Arc<str>>,
-    /// When the claim lapses. With none, since when it has been free, or when it ended.
+    /// When the claim lapses. With none, from when it is free to run, or when it ended.
     pub time: u64,
     /// How long a job may be free before it is lost.
     pub patience: u64,

@@ -14,6 +14,7 @@ pub struct Health {
     last_good_poll: Option<Instant>,
     error: Option<TransportError>,
     store_error: Option<StoreError>,
+    delay_error: Option<TransportError>,
     is_stalled: bool,
     is_stopped: bool,
 }
@@ -23,7 +24,11 @@ impl Health {
     ///
     /// So it is false before a server runs, and from the start of a shutdown or a close.
     pub fn is_healthy(&self) -> bool {
-        !self.is_stopped && self.error.is_none() && self.store_error.is_none() && !self.is_stalled
+        !self.is_stopped
+            && self.error.is_none()
+            && self.store_error.is_none()
+            && self.delay_error.is_none()
+            && !self.is_stalled
     }
 
     /// When a poll last succeeded, with or without messages.
@@ -41,6 +46,13 @@ impl Health {
     /// What a server's store refuses, or keeps failing with.
     pub fn store_error(&self) -> Option<&StoreError> {
         self.store_error.as_ref()
+    }
+
+    /// Why SQS refuses a server's copies of delayed requests, as when it may not send to its own queue.
+    ///
+    /// It shows until a copy is accepted, or the request that was kept is due for another try.
+    pub fn delay_error(&self) -> Option<&TransportError> {
+        self.delay_error.as_ref()
     }
 
     /// Whether handlers have held every thread of a server's runtime for over a minute.
@@ -65,8 +77,13 @@ impl HealthCell {
     }
 
     /// The same for a server, which knows more.
-    pub fn get_with(&self, store_error: Option<StoreError>, is_stalled: bool) -> Health {
-        Health { store_error, is_stalled, ..self.get() }
+    pub fn get_with(
+        &self,
+        store_error: Option<StoreError>,
+        delay_error: Option<TransportError>,
+        is_stalled: bool,
+    ) -> Health {
+        Health { store_error, delay_error, is_stalled, ..self.get() }
     }
 
     /// Says whether new work is being taken.

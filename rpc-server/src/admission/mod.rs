@@ -16,6 +16,8 @@ use crate::delivery::{Delivery, Event, Outcome, Run, Slot};
 pub(crate) struct Admission {
     pub(crate) reply_rule: ReplyRule,
     pub(crate) duplicates: Duplicates,
+    /// Apart, or a year of hops would push out the requests that were answered.
+    pub(crate) hops: Duplicates,
     pub(crate) rooms: Rooms,
 }
 
@@ -32,7 +34,13 @@ impl Admission {
         if !address.is_none_or(|address| self.reply_rule.accepts(address)) {
             return Err(Event::AddressRefused);
         }
-        match self.duplicates.look_up(address, delivery.id(), delivery.message.sent_at) {
+        let (id, sent_at) = (delivery.id(), delivery.message.sent_at);
+        let seen = match delivery.hop() {
+            // Copies must merge, since each would breed more on its way.
+            Some(hop) => self.hops.look_up(Some(&hop.later.stage()), id, sent_at),
+            None => self.duplicates.look_up(address, id, sent_at),
+        };
+        match seen {
             Seen::First(first) if delivery.is_expired() => {
                 first.end(Outcome::Expired);
                 Err(Event::Expired)

@@ -25,6 +25,7 @@ fn slot() -> Slot {
 fn admission() -> Admission {
     let limits = vec![("slow".into(), Limits::concurrency(1).waiting(1))];
     Admission {
+        hops: Duplicates::new(1),
         reply_rule: ReplyRule {
             policy: Box::new(|it| it.is_accepted_by_default()),
             account: "111".to_owned(),

@@ -137,6 +137,7 @@ impl ServerBuilder {
             admission: Admission {
                 reply_rule: ReplyRule { policy: self.reply_policy, account: queue.account.clone() },
                 duplicates: Duplicates::new(settings.remembered_requests),
+                hops: Duplicates::new(settings.remembered_requests),
                 rooms,
             },
             executor: Executor {

@@ -13,6 +13,8 @@ use super::run::{Cancellation, Run};
 #[derive(Debug)]
 pub(crate) enum Event {
     AddressRefused,
+    /// It is a delayed request that is not due.
+    Early,
     /// Its deadline passed before it could run.
     Expired,
     /// It is a job that has waited for longer than its starter allows.
@@ -49,4 +51,6 @@ pub(crate) enum Target {
     DeadLetters,
     /// There it starts with no receives spent.
     OwnQueue,
+    /// The same queue, up to 15 minutes later.
+    NextHop,
 }

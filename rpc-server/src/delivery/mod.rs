@@ -2,6 +2,7 @@
 
 mod answer;
 mod event;
+mod hop;
 mod item_buffer;
 mod outcome;
 mod pace;
@@ -12,14 +13,17 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use sqs_rpc_core::ReceivedMessage;
-use sqs_rpc_core::protocol::{Attribute, NEW_QUEUE_DELAY, accepts, is_pointer, read_timeout};
+use sqs_rpc_core::protocol::{
+    Attribute, NEW_QUEUE_DELAY, NO_ADDRESS, accepts, is_later, is_pointer, read_timeout,
+};
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::answer::{Answer, Handled, Obstacle};
 pub(crate) use self::event::{Event, Target};
+pub(crate) use self::hop::Hop;
 pub(crate) use self::item_buffer::{ItemBatch, MAX_ITEM_BYTES};
 pub use self::outcome::Outcome;
-pub(crate) use self::outcome::{Disposal, RELEASE_DELAYS};
+pub(crate) use self::outcome::{Disposal, OUTAGE_DELAYS, RELEASE_DELAYS};
 pub(crate) use self::pace::Pace;
 pub(crate) use self::run::{Cancellation, Run};
 pub(crate) use self::slot::Slot;
@@ -34,20 +38,33 @@ pub(crate) struct Delivery {
     pub(crate) deadline: Result<Option<Instant>, String>,
     /// The reply queue is older than the request, so after this it is no longer new.
     pub(crate) reply_queue_new_until: Instant,
+    /// Some for a delayed request that is not due, or is malformed.
+    pub(crate) delay: Option<Arc<Result<Hop, String>>>,
 }
 
 impl Delivery {
     /// `now` reads the queue's clock.
     pub(crate) fn new(
-        message: ReceivedMessage,
+        mut message: ReceivedMessage,
         received_at: Instant,
         now: impl FnOnce() -> Option<SystemTime>,
     ) -> Self {
-        let age = age(&message, now);
+        let delivered_at = delivered_at(&message, now);
+        let delay = is_later(&message.attributes).then(|| {
+            Hop::of(&mut message, delivered_at.unwrap_or_else(SystemTime::now), received_at)
+        });
+        let delay = delay.and_then(Result::transpose).map(Arc::new);
+        let age =
+            delivered_at.zip(message.sent_at).and_then(|(at, sent)| at.duration_since(sent).ok());
+        let age = age.unwrap_or_default();
         let deadline = read_timeout(&message)
             .map(|timeout| timeout.map(|timeout| received_at + timeout.saturating_sub(age)));
         let reply_queue_new_until = received_at + NEW_QUEUE_DELAY.saturating_sub(age);
-        Self { message: Arc::new(message), age, deadline, reply_queue_new_until }
+        Self { message: Arc::new(message), age, deadline, reply_queue_new_until, delay }
+    }
+
+    pub(crate) fn hop(&self) -> Option<&Hop> {
+        self.delay.as_deref()?.as_ref().ok()
     }
 
     pub(crate) fn attribute(&self, attribute: Attribute) -> Option<&str> {
@@ -61,7 +78,8 @@ impl Delivery {
 
     /// None for a one-way request.
     pub(crate) fn reply_address(&self) -> Option<&Arc<str>> {
-        Attribute::ResponseQueueUrl.get(&self.message)
+        let address = Attribute::ResponseQueueUrl.get(&self.message);
+        address.filter(|address| self.delay.is_none() || ***address != *NO_ADDRESS)
     }
 
     /// Whether a caller waits for it, and so could try again. A one-way request that has a
@@ -118,14 +136,15 @@ impl Delivery {
     }
 }
 
-/// The age of a message at this delivery. In doubt it errs low, and so towards running.
+/// The time of this delivery. In doubt it errs early, so that a request neither expires nor runs too soon.
 ///
-/// A first delivery shows its age exactly; only a later one has to ask for the time.
-fn age(message: &ReceivedMessage, now: impl FnOnce() -> Option<SystemTime>) -> Duration {
+/// A first delivery shows it exactly; only a later one has to ask.
+fn delivered_at(
+    message: &ReceivedMessage,
+    now: impl FnOnce() -> Option<SystemTime>,
+) -> Option<SystemTime> {
     let redelivered_at = if message.receive_count > 1 { now() } else { None };
-    let delivered_at = message.first_received_at.max(redelivered_at);
-    let age = delivered_at.zip(message.sent_at).and_then(|(at, sent)| at.duration_since(sent).ok());
-    age.unwrap_or_default()
+    message.first_received_at.max(redelivered_at)
 }
 
 #[cfg(test)]

@@ -9,6 +9,9 @@ use strum::IntoStaticStr;
 pub(crate) const RELEASE_DELAYS: Backoff =
     Backoff(Duration::from_secs(1), Duration::from_secs(300));
 
+/// The same for a request that waits for the store or for a right. They make a dozen receives last for a day.
+pub(crate) const OUTAGE_DELAYS: Backoff = Backoff(Duration::from_secs(60), Duration::MAX);
+
 /// How one delivery of a request ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -24,7 +27,7 @@ pub enum Outcome {
     ReplyQueueGone,
     /// Another delivery of the same request was dealt with. This one is deleted.
     Duplicate,
-    /// The handler's error is retryable and attempts remain. The request is released with back-off.
+    /// The handler's error is retryable and attempts remain, or the request cannot go on just now. It is released with back-off.
     Retrying,
     /// The reply was refused, or could not be sent for a minute. The request is released towards
     /// the dead-letter queue, and this server runs it again only if it is redriven.
@@ -43,6 +46,8 @@ pub enum Outcome {
     Deferred,
     /// It is a job that no server took within its `start_within`. It is deleted unrun.
     Lost,
+    /// It is a delayed request that is not due, and SQS accepted a copy for later. It is deleted.
+    PassedOn,
 }
 
 /// What is done with a request's message.
@@ -56,7 +61,7 @@ pub(crate) enum Disposal {
 }
 
 impl Outcome {
-    pub(crate) const COUNT: usize = Self::Lost as usize + 1;
+    pub(crate) const COUNT: usize = Self::PassedOn as usize + 1;
 
     /// The value of the `outcome` label in metrics.
     pub(crate) fn label(self) -> &'static str {
@@ -73,6 +78,6 @@ impl Outcome {
 
     /// Whether no copy of the request can need its payload, once it is deleted.
     pub(crate) fn frees_payload(self) -> bool {
-        self.is_final() && !matches!(self, Self::Duplicate | Self::Undeliverable)
+        self.is_final() && !matches!(self, Self::Duplicate | Self::Undeliverable | Self::PassedOn)
     }
 }

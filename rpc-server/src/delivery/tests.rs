@@ -7,7 +7,7 @@ use sqs_rpc_core::protocol::{Credit, MAX_PROGRESS_BYTES, Status};
 use sqs_rpc_core::{ReceivedMessage, Rejection};
 
 use super::item_buffer::ItemBuffer;
-use super::{Answer, Cancellation, Event, Run, age};
+use super::{Answer, Cancellation, Delivery, Event, Run};
 
 fn push(items: &ItemBuffer, item: &str) -> Option<bool> {
     items.push(item.to_owned()).now_or_never()
@@ -75,11 +75,14 @@ fn of_a_layers_errors_only_a_rejection_reaches_the_caller() {
 #[test]
 fn only_a_redelivery_consults_the_clock_and_never_to_look_younger() {
     let at = |seconds| Some(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds));
+    let age = |message: &ReceivedMessage, now| {
+        Delivery::new(message.clone(), tokio::time::Instant::now(), || now).age
+    };
     let mut message = ReceivedMessage::default();
     (message.sent_at, message.first_received_at, message.receive_count) = (at(100), at(103), 1);
-    assert_eq!(age(&message, || at(150)).as_secs(), 3);
+    assert_eq!(age(&message, at(150)).as_secs(), 3);
     message.receive_count = 2;
-    assert_eq!(age(&message, || at(150)).as_secs(), 50);
-    assert_eq!(age(&message, || at(90)).as_secs(), 3);
-    assert_eq!(age(&message, || None).as_secs(), 3);
+    assert_eq!(age(&message, at(150)).as_secs(), 50);
+    assert_eq!(age(&message, at(90)).as_secs(), 3);
+    assert_eq!(age(&message, None).as_secs(), 3);
 }

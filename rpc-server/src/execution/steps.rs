@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use sqs_rpc_core::Rejection;
 use sqs_rpc_core::protocol::{Status, is_pointer};
-use sqs_rpc_core::runtime::{Backoff, Ending, Payload, PayloadError};
+use sqs_rpc_core::runtime::{Ending, Payload, PayloadError};
 use tokio::task::coop::unconstrained;
 use tokio::time::timeout;
 
@@ -15,15 +15,13 @@ use super::Executor;
 use super::durable::{Claim, Records};
 use super::supervisor::{reach, run_until_stopped};
 use crate::admission::{Rooms, Turn};
-use crate::delivery::{Answer, Delivery, Event, Obstacle, Run, Slot};
+use crate::delivery::{Answer, Delivery, Event, OUTAGE_DELAYS, Obstacle, Run, Slot};
 use crate::observe::DeliveryMeters;
 use crate::settlement::{Replies, StreamEnd};
 
 /// How long a request that layers have no room for may keep its slot, and the longest single pause.
 const OVERLOAD_PATIENCE: Duration = Duration::from_secs(300);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// For a request that an outage of the store crowds out. They make a dozen receives last for a day.
-const OUTAGE_DELAYS: Backoff = Backoff(Duration::from_secs(60), Duration::MAX);
 
 /// One delivery on its way.
 pub(crate) struct Steps<'a> {
@@ -60,6 +58,23 @@ impl Steps<'_> {
             }
             None => (work.await, None),
         }
+    }
+
+    /// Ends the steps of a delayed request that is not due.
+    pub(crate) async fn check_due(&self) -> Result<(), Event> {
+        let hop = match self.delivery.delay.as_deref() {
+            None => return Ok(()),
+            Some(Err(problem)) => {
+                return Err(self.refuse(Answer::failure(Status::BadRequest, problem)));
+            }
+            Some(Ok(hop)) => hop,
+        };
+        let job = hop.later.job_id.as_deref().filter(|_| hop.later.starts_a_day(hop.due_in()));
+        let end = match self.executor.server.records.as_ref().zip(job) {
+            Some((records, id)) => Box::pin(records.refresh_job(id)).await,
+            None => None,
+        };
+        Err(end.unwrap_or(Event::Early))
     }
 
     /// Waits until the method's limits allow the request to run.

@@ -52,6 +52,11 @@ impl Meters {
 
     /// Takes note of a delivery's arrival.
     pub(crate) fn begin(&self, delivery: &Delivery) -> DeliveryMeters<'_> {
+        if let Some(hop) = delivery.hop() {
+            // It is not waiting for a server, and a span for each hop would bury its trace.
+            let method = self.routes.get(&hop.later.method).unwrap_or(&self.other);
+            return DeliveryMeters { span: Span::none(), method };
+        }
         let route = self.routes.get(delivery.method());
         let meters = route.unwrap_or(&self.other);
         telemetry::time(&meters.queued, delivery.age);

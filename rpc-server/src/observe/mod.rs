@@ -2,7 +2,9 @@
 
 mod meters;
 mod monitor;
+mod refused_hop;
 mod stalls;
 
 pub(crate) use self::meters::{DeliveryMeters, Meters};
 pub use self::monitor::Monitor;
+pub(crate) use self::refused_hop::RefusedHop;

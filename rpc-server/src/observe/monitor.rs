@@ -8,6 +8,7 @@ use sqs_rpc_core::Health;
 use sqs_rpc_core::runtime::{HealthCell, SqsClient, StoreClient, telemetry};
 use tokio::time::Instant;
 
+use super::refused_hop::RefusedHop;
 use super::stalls::StallDetector;
 use crate::delivery::Outcome;
 
@@ -17,21 +18,30 @@ use crate::delivery::Outcome;
 pub struct Monitor {
     sqs: Arc<SqsClient>,
     store: Option<Arc<StoreClient>>,
+    refused_hop: Arc<RefusedHop>,
     pub(crate) health: HealthCell,
     pub(crate) stalls: Arc<StallDetector>,
     counts: Arc<[AtomicU64; Outcome::COUNT]>,
 }
 
 impl Monitor {
-    pub(crate) fn new(sqs: Arc<SqsClient>, store: Option<Arc<StoreClient>>) -> Self {
+    pub(crate) fn new(
+        sqs: Arc<SqsClient>,
+        store: Option<Arc<StoreClient>>,
+        refused_hop: Arc<RefusedHop>,
+    ) -> Self {
         let (health, stalls, counts) = Default::default();
-        Self { sqs, store, health, stalls, counts }
+        Self { sqs, store, refused_hop, health, stalls, counts }
     }
 
-    /// Whether the server can poll its queue, use its store and run handlers.
+    /// Whether the server can poll its queue, use its store, pass delayed requests on and run handlers.
     pub fn health(&self) -> Health {
         let store_error = self.store.as_ref().and_then(|store| store.fault());
-        self.health.get_with(store_error, self.stalls.is_unhealthy(Instant::now()))
+        self.health.get_with(
+            store_error,
+            self.refused_hop.get(),
+            self.stalls.is_unhealthy(Instant::now()),
+        )
     }
 
     /// How many deliveries have ended with `outcome`.

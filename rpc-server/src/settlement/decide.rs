@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqs_rpc_core::TransportErrorKind;
-use sqs_rpc_core::protocol::{Reply, Status};
+use sqs_rpc_core::protocol::{Reply, Status, whole_seconds_in};
 
-use crate::delivery::{Cancellation, Disposal, Event, Outcome, RELEASE_DELAYS, Target};
+use crate::delivery::{
+    Cancellation, Disposal, Event, OUTAGE_DELAYS, Outcome, RELEASE_DELAYS, Target,
+};
 
 /// SQS hides a delivery for 12 hours at most, the time that it was held included.
 const LONGEST_POSTPONEMENT: Duration = Duration::from_secs(6 * 60 * 60);
@@ -21,6 +23,8 @@ pub(super) struct Situation<'a> {
     pub(super) reply_address: Option<&'a Arc<str>>,
     /// None with no deadline, and zero past it.
     pub(super) time_left: Option<Duration>,
+    /// Zero unless it is a delayed request.
+    pub(super) due_in: Duration,
     pub(super) receive_count: u32,
     /// How many of its runs here have ended in a retryable error.
     pub(super) failures: u32,
@@ -54,7 +58,7 @@ pub(super) fn decide<'a>(
     situation: Situation<'a>,
     rules: &'a Rules,
 ) -> Decision<'a> {
-    let Situation { reply_address, time_left, receive_count, failures, is_job } = situation;
+    let Situation { reply_address, time_left, due_in, receive_count, failures, is_job } = situation;
     let is_expired = time_left == Some(Duration::ZERO);
     let delete = |outcome| Decision::End(outcome, Disposal::Delete);
     let release = |outcome, delay| Decision::End(outcome, Disposal::Release(delay));
@@ -73,6 +77,14 @@ pub(super) fn decide<'a>(
     match event {
         Event::AddressRefused | Event::Incomplete(_) => towards_dead_letters(Outcome::Unanswerable),
         Event::Expired | Event::Cancelled(Cancellation::Deadline) => delete(Outcome::Expired),
+        Event::Early if rules.is_fifo => towards_dead_letters(Outcome::Unanswerable),
+        Event::Early => Decision::Copy(Target::NextHop, &rules.queue),
+        Event::Copied(Target::NextHop, Ok(())) => delete(Outcome::PassedOn),
+        // Hiding spends receives, so it cannot replace the copy. It can reach a time that is near.
+        Event::Copied(Target::NextHop, Err(_)) => {
+            let hiding = OUTAGE_DELAYS.after(receive_count).min(due_in).min(LONGEST_POSTPONEMENT);
+            release(Outcome::Retrying, whole_seconds_in(hiding))
+        }
         Event::JobLost => delete(Outcome::Lost),
         Event::Cancelled(Cancellation::Unwanted) => delete(Outcome::Cancelled),
         Event::Cancelled(Cancellation::Superseded) => {
@@ -133,11 +145,6 @@ pub(super) fn decide<'a>(
         }
         Event::Replied(Err(_)) => towards_dead_letters(Outcome::Undeliverable),
     }
-}
-
-/// Rounded up, since SQS takes nothing finer.
-fn whole_seconds_in(span: Duration) -> Duration {
-    Duration::from_secs(span.as_secs() + u64::from(span.subsec_nanos() > 0))
 }
 
 #[cfg(test)]

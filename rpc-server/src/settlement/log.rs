@@ -53,11 +53,19 @@ impl Log {
                 "a waiting request is running out of receives, and could not be sent anew",
                 error,
             ),
+            (Event::Copied(Target::NextHop, Err(error)), _) => warn(
+                "a delayed request was kept, as its copy could not be sent; the server needs \
+                 sqs:SendMessage on its own queue",
+                error,
+            ),
+            (Event::Early, Decision::End(..)) => {
+                warn("a delayed request was refused, as a FIFO queue has no delays", &"")
+            }
             (Event::Postponed(_), _) => warn(
                 "a request was put back, as the layers or those that wait for the store leave no room",
                 &"",
             ),
-            (Event::Expired | Event::NotStarted | Event::CopyOf(_), _) => {}
+            (Event::Early | Event::Expired | Event::NotStarted | Event::CopyOf(_), _) => {}
             (Event::Replied(Ok(())) | Event::Recorded(Ok(())) | Event::Copied(_, Ok(())), _) => {}
         }
     }

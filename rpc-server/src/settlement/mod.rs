@@ -6,6 +6,7 @@ mod outbox;
 mod replies;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use sqs_rpc_core::protocol::{Reply, is_fifo};
 use sqs_rpc_core::{TransportError, TransportErrorKind};
@@ -13,13 +14,15 @@ use sqs_rpc_core::{TransportError, TransportErrorKind};
 use self::decide::{Decision, Rules, Situation, decide};
 use self::log::Log;
 pub(crate) use self::replies::{Replies, StreamEnd, Unsent};
-use crate::delivery::{Answer, Delivery, Disposal, Event, Outcome};
+use crate::delivery::{Answer, Delivery, Disposal, Event, Hop, Outcome, Target};
+use crate::observe::RefusedHop;
 use crate::queue::RequestQueue;
 use crate::settings::Settings;
 
 pub(crate) struct Settlement {
     rules: Rules,
     pub(crate) replies: Replies,
+    pub(crate) refused_hop: Arc<RefusedHop>,
     log: Log,
 }
 
@@ -32,7 +35,7 @@ impl Settlement {
             queue: queue.url.clone(),
             dead_letters: queue.dead_letters.clone().filter(|_| settings.dead_letter_failures),
         };
-        Self { rules, replies, log: Log::default() }
+        Self { rules, replies, refused_hop: Arc::default(), log: Log::default() }
     }
 
     /// Acts on what has happened to a request, until all that is left is to end its lease.
@@ -51,12 +54,18 @@ impl Settlement {
             let situation = Situation {
                 reply_address: delivery.reply_address(),
                 time_left: delivery.time_left(),
+                due_in: delivery.hop().map_or(Duration::ZERO, Hop::due_in),
                 receive_count: delivery.message.receive_count,
                 failures,
                 is_job: record.is_some(),
             };
             let decision = decide(&event, situation, &self.rules);
             self.log.report(delivery, &event, &decision);
+            if let (Event::Copied(Target::NextHop, sent), &Decision::End(_, disposal)) =
+                (&event, &decision)
+            {
+                self.refused_hop.note(sent, disposal);
+            }
             event = match decision {
                 Decision::End(outcome, disposal) => return (outcome, disposal),
                 Decision::Reply(address, reply) => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use sqs_rpc_core::protocol::{MAX_BATCH_ENTRIES, message_size, pack};
+use sqs_rpc_core::protocol::{MAX_BATCH_ENTRIES, message_size, pack, whole_seconds_in};
 use sqs_rpc_core::runtime::{AfterAttempt, Attempt, BatchEntry, Batcher, SqsClient, each_result};
 use sqs_rpc_core::{BatchResult, OutgoingMessage, TransportError, TransportErrorKind};
 use tokio::sync::oneshot;
@@ -21,6 +21,8 @@ pub(super) struct SendOptions {
     /// Until this, its queue may be missing only because it is new.
     pub(super) new_until: Instant,
     pub(super) may_pack: bool,
+    /// When it should become visible, however long it takes to send.
+    pub(super) appears_at: Option<Instant>,
 }
 
 impl Outbox {
@@ -79,6 +81,10 @@ impl BatchEntry for QueuedReply {
         {
             self.report(Err(error));
         }
+        if let Some(at) = self.options.appears_at {
+            let delay = whole_seconds_in(at.duration_since(Instant::now()));
+            Arc::make_mut(&mut self.reply).message.delay = Some(delay);
+        }
         self.done.as_ref().filter(|done| !done.is_closed()).map(|_| self.reply.clone())
     }
 
@@ -104,7 +110,7 @@ impl BatchEntry for QueuedReply {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Packable {
     message: OutgoingMessage,
     size_in_pack: Option<usize>,

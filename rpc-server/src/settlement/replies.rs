@@ -71,7 +71,11 @@ impl Replies {
         let give_up_at = self.give_up_at(delivery);
         let (new_until, may_pack) = (delivery.reply_queue_new_until, delivery.accepts(PACK));
         let send = |queue, message| {
-            self.outbox.send(queue, message, SendOptions { give_up_at, new_until, may_pack })
+            self.outbox.send(
+                queue,
+                message,
+                SendOptions { give_up_at, new_until, may_pack, appears_at: None },
+            )
         };
         let _held = self.budget.take(1, reply.body.len());
         let is_result = reply.status.is_result();
@@ -120,7 +124,11 @@ impl Replies {
         // With no id of the call's, which would make a FIFO queue drop it as a duplicate.
         let queue = address_to(&mut message, address, "", || self.sqs.entropy().id());
         let new_until = delivery.reply_queue_new_until;
-        self.outbox.send(queue, message, SendOptions { give_up_at, new_until, may_pack: false })
+        self.outbox.send(
+            queue,
+            message,
+            SendOptions { give_up_at, new_until, may_pack: false, appears_at: None },
+        )
     }
 
     /// Sends the request as it came to `queue`.
@@ -143,8 +151,13 @@ impl Replies {
             copy = with_timeout(&copy, left);
         }
         let now = Instant::now();
-        let options =
-            SendOptions { give_up_at: now + REPLY_PATIENCE, new_until: now, may_pack: false };
+        let appears_at = delivery.hop().map(|hop| {
+            // Its copies must have something in common to merge by.
+            Attribute::CorrelationId.set(&mut copy, delivery.id());
+            now + hop.later.pass_on(&mut copy, hop.due_in())
+        });
+        let give_up_at = now + REPLY_PATIENCE;
+        let options = SendOptions { give_up_at, new_until: now, may_pack: false, appears_at };
         self.outbox.send(queue.clone(), copy, options)
     }
 

@@ -51,6 +51,7 @@ macro_rules! on_any_endpoint {
 
 mod calls;
 mod endpoint;
+mod later;
 mod long_work;
 #[path = "../../../broker/tests/support/nodes.rs"]
 mod nodes;

@@ -14,7 +14,7 @@ use sqs_rpc_client::{
     CallError, Client, ClientBuilder, Execution, FailureKind, RejectionCode, Service,
 };
 use sqs_rpc_core::{Method, OutgoingMessage, Properties, SqsTransport, Transport};
-use sqs_rpc_server::{Context, Monitor, Outcome, Server, ServerBuilder};
+use sqs_rpc_server::{Context, Monitor, Outcome, Server, ServerBuilder, ShutdownError};
 use sqs_rpc_tests::{Faulty, FaultyStore};
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, JoinSet};
@@ -92,7 +92,7 @@ pub(crate) struct World {
 pub(crate) struct Serving {
     pub(crate) monitor: Monitor,
     stop: oneshot::Sender<()>,
-    task: JoinHandle<()>,
+    task: JoinHandle<Result<(), ShutdownError>>,
 }
 
 impl World {
@@ -230,7 +230,10 @@ impl World {
 /// The messages in the queue with these attributes, hidden ones included.
 pub(crate) fn depth(attributes: Properties) -> usize {
     let count = |name: &str| attributes[name].parse::<usize>().unwrap();
-    count("ApproximateNumberOfMessages") + count("ApproximateNumberOfMessagesNotVisible")
+    ["", "NotVisible", "Delayed"]
+        .map(|it| count(&format!("ApproximateNumberOfMessages{it}")))
+        .iter()
+        .sum()
 }
 
 pub(crate) fn sdk_config() -> aws_sdk_sqs::config::Builder {
@@ -258,14 +261,20 @@ pub(crate) async fn start(builder: ServerBuilder) -> Serving {
     let server = builder.build().await.unwrap();
     let monitor = server.monitor();
     let (stop, stopped) = oneshot::channel();
-    let task = tokio::spawn(async { server.run_with_cutoff(stopped, async {}).await.unwrap() });
+    let task = tokio::spawn(server.run_with_cutoff(stopped, async {}));
     Serving { monitor, stop, task }
 }
 
 impl Serving {
     pub(crate) async fn stop(self) {
         drop(self.stop);
-        self.task.await.unwrap();
+        self.task.await.unwrap().unwrap();
+    }
+
+    /// Even if SQS does not confirm the last of its work.
+    pub(crate) async fn stop_anyhow(self) {
+        drop(self.stop);
+        let _ = self.task.await.unwrap();
     }
 
     pub(crate) async fn crash(self) {

@@ -8,6 +8,7 @@
  * @typedef {{name: string, type: string, value: string}} Attribute
  * @typedef {{key: number, id: string, state: string, sentAt: number, receives: number, body: string,
  *   bytes: number, group: string?, deduplicationId: string?, traceHeader: string?, source: string?,
+ *   delayedUntil: number?, later: {method: string, due: number, timeoutMs: number?}?,
  *   attributes: Attribute[]}} Message
  * @typedef {{status: string, moved: number, toMove: number}} Task
  * @typedef {{summary: Summary, url: string, arn: string, settings: Record<string, string>,

@@ -20,13 +20,25 @@ const RPC_LABELS = {
 const attribute = (message, name) => message.attributes.find((it) => it.name === name)?.value;
 
 /** @type {(message: Message) => string | undefined} */
-export const methodOf = (message) => attribute(message, "Method");
+export const methodOf = (message) => message.later?.method ?? attribute(message, "Method");
+
+/** @type {(time: number, now: number) => string | undefined} */
+function relative(time, now) {
+  if (!Number.isFinite(time)) return undefined;
+  return time > now ? `in ${duration(time - now)}` : `passed ${duration(now - time)} ago`;
+}
+
+/** @type {(message: Message) => number} */
+const dueAt = (message) => message.later?.due ?? message.delayedUntil ?? NaN;
+
+/** @type {(message: Message, now: number) => string | undefined} */
+export const dueOf = (message, now) => relative(dueAt(message), now);
 
 /** @type {(message: Message, now: number) => string | undefined} */
 export function deadlineOf(message, now) {
-  const left = message.sentAt + Number(attribute(message, "TimeoutMs")) - now;
-  if (!Number.isFinite(left)) return undefined;
-  return left > 0 ? `in ${duration(left)}` : `passed ${duration(-left)} ago`;
+  const { later, sentAt } = message;
+  const timeout = later ? (later.timeoutMs ?? NaN) : Number(attribute(message, "TimeoutMs"));
+  return relative(Math.max(sentAt, later?.due ?? 0) + timeout, now);
 }
 
 /** @type {(attribute: import("./api.js").Attribute) => [string, Node]} */
@@ -48,6 +60,8 @@ export function showMessage(queue, listed) {
   const facts = details([
     ["State", state],
     ["Sent", new Date(listed.sentAt).toLocaleString()],
+    ["Delayed method", listed.later?.method],
+    ["Due", dueOf(listed, queue.now) ? new Date(dueAt(listed)).toLocaleString() : null],
     ["Group", listed.group],
     ["Deduplication id", listed.deduplicationId],
     ["Dead-lettered by", listed.source],

@@ -4,7 +4,7 @@ import { outages, viewQueue } from "./api.js";
 import { closeDialog, updateDialog } from "./dialog.js";
 import { rowHold, updateRows } from "./hold.js";
 import { Listing } from "./listing.js";
-import { deadlineOf, methodOf, showMessage } from "./message.js";
+import { deadlineOf, dueOf, methodOf, showMessage } from "./message.js";
 import { button, counted, duration, element, number, refreshNow, setText } from "./page.js";
 import { liveTable, pager } from "./table.js";
 
@@ -35,11 +35,12 @@ export function messageList() {
       ["Age", "number optional"],
       ["Receives", "number optional"],
       ["RPC method", "medium optional"],
+      ["Due", "narrow optional"],
       ["Deadline", "medium optional"],
       ["Body", "code"],
     ],
     (/** @type {Message} */ message) => message.id + message.key,
-    (first, [id, state, age, receives, method, deadline, body]) => {
+    (first, [id, state, age, receives, method, due, deadline, body]) => {
       id.append(button(first.id.slice(0, 8), () => showMessage(queue, first), "link"));
       setText(method, methodOf(first) ?? "–");
       setText(body, first.body);
@@ -48,6 +49,7 @@ export function messageList() {
         setText(state, message.state);
         setText(age, duration(queue.now - message.sentAt));
         setText(receives, number(message.receives));
+        setText(due, dueOf(message, queue.now) ?? "–");
         setText(deadline, deadlineOf(message, queue.now) ?? "–");
       };
     },

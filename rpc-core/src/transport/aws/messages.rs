@@ -22,7 +22,8 @@ pub(super) fn send_entry(
         .id(id)
         .message_body(&*message.body)
         .set_message_group_id(message.group_id.clone())
-        .set_message_deduplication_id(message.deduplication_id.clone());
+        .set_message_deduplication_id(message.deduplication_id.clone())
+        .set_delay_seconds(message.delay.map(|it| it.as_secs().try_into().unwrap_or(i32::MAX)));
     for (name, value) in message.attributes.iter() {
         let value =
             MessageAttributeValue::builder().data_type(data_type(name)).string_value(&**value);

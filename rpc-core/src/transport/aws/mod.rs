@@ -28,7 +28,7 @@ use self::hooks::Hooks;
 use super::error::{TransportError, TransportErrorKind};
 use super::interface::{BatchResult, Properties, QueuePage, ReceiveOptions, Transport};
 use super::own_pool;
-use crate::protocol::{OutgoingMessage, ReceivedMessage};
+use crate::protocol::{OutgoingMessage, ReceivedMessage, is_later};
 
 /// Amazon SQS, or anything that speaks its protocol, through `aws-sdk-sqs`. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -139,7 +139,16 @@ impl Transport for SqsTransport {
     async fn send(&self, queue: &str, messages: &[OutgoingMessage]) -> BatchResult {
         let entries = numbered(messages, messages::send_entry)?;
         let request = self.client.send_message_batch().queue_url(queue).set_entries(Some(entries));
-        let output = self.on(queue, || request.send()).await?;
+        let output = match messages.iter().any(|message| is_later(&message.attributes)) {
+            // In Lambda the SDK passes the trace on, by which Lambda would end a request at its 16th hop.
+            true => {
+                let request = request.customize().mutate_request(|request| {
+                    request.headers_mut().remove("x-amzn-trace-id");
+                });
+                Box::pin(self.on(queue, || request.send())).await?
+            }
+            false => self.on(queue, || request.send()).await?,
+        };
         Ok(by_position(messages.len(), output.successful.iter().map(|e| e.id()), &output.failed))
     }
 

@@ -36,15 +36,30 @@ impl Records {
             // Its key may since have started another job.
             Err(record) => record.filter(|record| record.has_job_id(id)),
         };
-        Ok(Err(match record.map(|record| record.state) {
-            Some(RecordState::Open) => return Err(Obstacle::Claimed(key)),
-            Some(RecordState::Done) => Event::Recorded(Ok(())),
-            Some(RecordState::Cancelled) => Event::Cancelled(Cancellation::Unwanted),
-            Some(RecordState::Lost) => Event::JobLost,
-            None => Event::Incomplete(
-                "its job has no record; check that both sides have the same store".to_owned(),
-            ),
-        }))
+        let Some(record) = record else {
+            let cause = "its job has no record; check that both sides have the same store";
+            return Ok(Err(Event::Incomplete(cause.to_owned())));
+        };
+        end_of(&record).map(Err).ok_or(Obstacle::Claimed(key))
+    }
+
+    /// Writes a waiting job's record anew, so that no lifecycle rule takes it for old. Gives the job's
+    /// end, if it has come. If the store fails, the next day will do.
+    pub(crate) async fn refresh_job(&self, id: &str) -> Option<Event> {
+        let same = |record: Option<&Record>, _| {
+            record.filter(|it| it.has_job_id(id) && it.is_open()).cloned()
+        };
+        let record = self.store.update(&job_key(&self.queue, id), same).await.ok()??;
+        end_of(&record).filter(|_| record.has_job_id(id))
+    }
+}
+
+fn end_of(record: &Record) -> Option<Event> {
+    match record.state {
+        RecordState::Open => None,
+        RecordState::Done => Some(Event::Recorded(Ok(()))),
+        RecordState::Cancelled => Some(Event::Cancelled(Cancellation::Unwanted)),
+        RecordState::Lost => Some(Event::JobLost),
     }
 }
 

@@ -283,6 +283,7 @@ impl From<&Context> for Scope {
         scope.deadline = context.deadline;
         scope.traceparent = Attribute::Traceparent.get(&context.message).cloned();
         scope.tracestate = Attribute::Tracestate.get(&context.message).cloned();
+        scope.metadata = context.metadata.clone();
         scope.cancelled = Some(context.run.cancelled.clone());
         scope
     }

@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use sqs_rpc_core::protocol::Status;
+use sqs_rpc_core::protocol::{LATER, Status};
 use sqs_rpc_core::runtime::require;
 use sqs_rpc_core::{Rejection, SetupError};
 
@@ -55,6 +55,7 @@ impl Router {
         )?;
         let mut routes = BTreeMap::new();
         for Route { name, kind, handler } in handlers {
+            require(*name != *LATER, format_args!("the method name {LATER} is taken, for delays"))?;
             let is_new = routes.insert(name.clone(), (kind, handler)).is_none();
             require(is_new, format_args!("the method {name:?} has two routes"))?;
         }

@@ -84,6 +84,7 @@ impl Case {
         let situation = Situation {
             reply_address,
             time_left: self.time_left,
+            due_in: secs(7200),
             receive_count: self.receive_count,
             failures: self.failures,
             is_job: self.is_job,
@@ -175,6 +176,10 @@ fn cases(row: &str) -> Vec<Case> {
             [Cancellation::ClaimLost, Cancellation::Superseded, Cancellation::Restart]
                 .map(|it| call(Event::Cancelled(it)))
                 .into()
+        }
+        () if is("It is delayed, and not due") => vec![one_way(Event::Early)],
+        () if is("It is delayed, and SQS") => {
+            vec![one_way(Event::Copied(Target::NextHop, Err(TransportError::new(Refused, ""))))]
         }
         () if is("A job was not taken") => vec![job(Event::JobLost)],
         () if is("Its caller left") => vec![call(Event::Cancelled(Cancellation::Unwanted))],

@@ -99,6 +99,21 @@ async function searchingAndADeadline() {
   await sees("No message has that in it.");
 }
 
+async function aRequestForLater() {
+  await sqs("CreateQueue", { QueueName: "later" });
+  const due = Date.now() + 3.5 * 86_400_000;
+  // Its method lies beyond what a preview has of an attribute.
+  const options = { due, hop: 335, job_id: "j".repeat(300), method: "remind", timeout_ms: 1e8 };
+  const Options = text(JSON.stringify(options));
+  await send("later", "long", { MessageAttributes: { Method: text("rpc.later"), Options } });
+  await send("later", "short", { DelaySeconds: 630, MessageAttributes: { Method: text("ping") } });
+  await open("later");
+  await page.getByRole("row", { name: /ping in 10 min – short/ }).waitFor();
+  await openRow(/remind in 3 d in 4 d long/);
+  await dialog.getByText(await page.evaluate(`new Date(${due}).toLocaleString()`)).waitFor();
+  await press(dialog, "Close");
+}
+
 async function deadLetters() {
   await withDeadLetterQueue("jobs");
   for (const body of ["stray", "junk"]) await send("jobs-dlq", body);
@@ -166,6 +181,7 @@ await run(
   copyingAndCharts,
   aMegabyteOfEmoji,
   searchingAndADeadline,
+  aRequestForLater,
   deadLetters,
   onAPhone,
 );

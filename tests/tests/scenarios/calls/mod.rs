@@ -2,6 +2,7 @@
 
 mod answers;
 mod bad_input;
+mod bytes;
 mod contracts;
 mod doubles;
 mod fifo_neighbours;

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use sqs_rpc_client::{Client, Service};
+use sqs_rpc_client::{Client, ReceiveOptions, Service, Transport, to_json};
 use sqs_rpc_server::{Context, Outcome, Server};
+use sqs_rpc_tests::FaultyStore;
 use tokio::time::Instant;
 
 use crate::observing::telemetry::trace;
-use crate::world::{Job, Serving, World, echo, secs, start};
+use crate::world::{Job, Serving, World, connect_as, echo, secs, start, until};
 
 const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
 
@@ -65,4 +66,39 @@ async fn the_trace_is_passed_on_with_or_without_an_exporter() {
             (exports, Some("a=1"))
         );
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_named_headers_follow_a_call_and_the_clients_own_never_stand_in() {
+    let (world, store) = (World::in_process(), FaultyStore::default());
+    let _serving = world.serve_with(&store).await;
+    let builder = || Client::builder(world.sqs()).store(store.clone()).propagate("token");
+    let builder_with_headers = builder().metadata("token", "service").metadata("from", "relay");
+    let (client, work) = connect_as(builder_with_headers).await;
+    let ada = Context::for_test().with_metadata("token", "ada").with_metadata("other", "secret");
+    let last_headers = async |runs: usize| {
+        until(async || world.run_count() == runs).await;
+        to_json(world.runs.lock()[runs - 1].metadata()).unwrap()
+    };
+
+    work.call(echo(1)).within(&ada).await.unwrap();
+    work.send(echo(1)).within(&ada).await.unwrap();
+    last_headers(2).await;
+    work.start(echo(1)).within(&ada).delay(secs(5)).await.unwrap();
+    assert_eq!(last_headers(3).await, r#"{"from":"relay","token":"ada"}"#);
+    assert!(world.runs.lock().iter().all(|run| run.metadata()["token"] == "ada"));
+    work.call(echo(1)).metadata("token", "own").within(&ada).await.unwrap();
+    assert_eq!(last_headers(4).await, r#"{"from":"relay","token":"own"}"#);
+    work.call(echo(1)).within(&Context::for_test()).await.unwrap();
+    assert_eq!(last_headers(5).await, r#"{"from":"relay"}"#);
+    work.call(echo(1)).await.unwrap();
+    assert_eq!(last_headers(6).await, r#"{"from":"relay","token":"service"}"#);
+    let mailbox = world.create_queue("mailbox").await;
+    client.send_to(&mailbox, "1").within(&ada).await.unwrap();
+    let received = world.sqs().receive(&mailbox, ReceiveOptions::new(1, secs(1))).await.unwrap();
+    assert_eq!(received[0].attributes.get("Metadata"), None);
+
+    assert!(!format!("{:?}", sqs_rpc_client::Scope::from(&ada)).contains("ada"));
+    let refused = builder().propagate("idempotency-key").connect().await.unwrap_err();
+    assert!(refused.to_string().contains("cannot be propagated"));
 }

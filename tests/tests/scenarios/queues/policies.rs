@@ -201,6 +201,12 @@ async fn a_servers_policy_is_exact() {
         by_name(sqs).await;
     })
     .await;
+    check(&world, rights("delayed for over"), async |sqs| {
+        let client = Client::connect(world.sqs()).await.unwrap();
+        client.service(QUEUE).await.unwrap().send(echo(1)).delay(secs(901)).await.unwrap();
+        by_name(sqs).await;
+    })
+    .await;
     let url = world.sqs().queue_url(QUEUE).await.unwrap();
     check(&world, rights("by URL"), async |sqs| serve(Server::builder(sqs, url)).await).await;
 }

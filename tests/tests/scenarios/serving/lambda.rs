@@ -141,3 +141,17 @@ async fn an_event_from_another_queue_is_refused_whole() {
     let refused = invoke(&world, "other", &function, secs(60)).await.unwrap_err();
     assert!(refused.contains("serves work, but the event is from arn:"), "{refused}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_delayed_request_is_passed_on_until_it_is_due() {
+    let world = World::in_process();
+    let function = function(&world, QUEUE).await;
+    let (_client, service) = world.connect().await;
+    service.send(echo(1)).delay(secs(3 * 900)).await.unwrap();
+    for pause in [1, 899, 899, 899] {
+        assert_eq!(world.run_count(), 0);
+        sleep(secs(pause)).await;
+        assert_eq!(invoke(&world, QUEUE, &function, secs(30)).await, Ok(0));
+    }
+    assert_eq!((world.run_count(), world.depth(QUEUE).await), (1, 0));
+}
