@@ -11,7 +11,7 @@ from pathlib import Path
 import peers
 import postgres
 from postgres import Postgres
-from process import Samples, Server, running
+from process import Samples, Server, in_turns, running
 
 SECONDS = 3
 SETTINGS = ("shared_buffers = 1GB", "max_wal_size = 8GB")
@@ -123,3 +123,22 @@ def old_snapshot(_: list[str]) -> Samples:
                 list(rates("", 28))
             yield from rates("with a snapshot five minutes old", 10)
             holder.kill()
+
+
+def once(_: list[str]) -> Samples:
+    with postgres.running(*SETTINGS) as database:
+        assert database.process is not None
+        tables = Path(__file__).parents[1] / "tests" / "src" / "bank.sql"
+        database.sql(f"SET ROLE app; {tables.read_text()}")
+        server = Server(database.process.pid, database.url())
+
+        def measure(route: dict[str, object]) -> dict[str, float]:
+            kinds: dict[str, dict[str, object]] = {"no key": {}, "a key": {"keyed": True}}
+            return {
+                f"Transfers a second, with {kind}": server.load(
+                    "transfers", seconds=SECONDS, **route, **options
+                ).per_second
+                for kind, options in kinds.items()
+            }
+
+        yield from in_turns({"a plain route": {}, "route_once": {"once": True}}, measure)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import partial as bound
 
 import peers
-from database import beside_pgmq, database_depth, database_groups, database_wake, old_snapshot
+from database import beside_pgmq, database_depth, database_groups, database_wake, old_snapshot, once
 from limits import bulk, database_bulk, drift
 from peers import OURS
 from process import LoadError, Samples, Server, in_turns, running
@@ -232,7 +232,7 @@ ALL: dict[str, Callable[[list[str]], Samples]] = {
     for work in (
         *(brokers, depth, sizes, idle, storage, calls, distant, partial, like_aws, burst),
         *(in_process, floor, many_calls, many_clients, large_calls, drift, bulk, database_bulk),
-        *(beside_pgmq, database_wake, database_depth, database_groups, old_snapshot, soak),
+        *(beside_pgmq, database_wake, database_depth, database_groups, old_snapshot, soak, once),
     )
 }
 

@@ -20,12 +20,12 @@ LAYERS = {
     "intake observe queue delivery settings",
     "rpc-client/src": "builder client sweep testing typed job service stream virtual_queue call "
     "replies error",
-    "rpc-core/src": "fuzzing runtime store transport protocol contract",
+    "rpc-core/src": "fuzzing runtime store postgres transport protocol contract",
     "broker/src/bin/sqs-broker": "config file system elasticmq text options fault_table declared",
     "cli/src": "send job describe call bench sweep echo doctor request delay client store result connect "
     "signals exit",
-    "bench/load": "wake messages calls bare sqs textbook figures",
-    "tests/src": "wire prefixed faulty_store faulty",
+    "bench/load": "wake messages transfers calls bare sqs textbook figures",
+    "tests/src": "wire prefixed faulty_store faulty bank",
 }
 """Each crate, with its top modules from the highest down."""
 

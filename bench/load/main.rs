@@ -6,6 +6,7 @@ mod figures;
 mod messages;
 mod sqs;
 mod textbook;
+mod transfers;
 mod wake;
 
 use anyhow::Result;
@@ -26,6 +27,8 @@ enum Work {
     Wake(wake::Args),
     /// Serve and make calls
     Calls(calls::Args),
+    /// Serve and make calls that write to PostgreSQL
+    Transfers(transfers::Args),
     /// Be a server that only reads requests, and gives canned answers
     Bare(bare::Args),
 }
@@ -38,6 +41,7 @@ fn main() -> Result<()> {
         Work::Send(args) => one_thread()?.block_on(messages::run(args, false)),
         Work::Wake(args) => one_thread()?.block_on(wake::run(args)),
         Work::Calls(args) => tokio::runtime::Runtime::new()?.block_on(calls::run(args)),
+        Work::Transfers(args) => tokio::runtime::Runtime::new()?.block_on(transfers::run(args)),
         Work::Bare(args) => match tokio::runtime::Runtime::new()?.block_on(bare::serve(args))? {},
     }?;
     println!("{}", serde_json::to_string(&figures)?);

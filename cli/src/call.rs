@@ -44,7 +44,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(body: String, args: Args, aws: Aws) -> anyhow::Result<ExitCode> {
     let request = &args.request;
-    let mut client = request.client(aws, &args.store)?;
+    let mut client = request.client(aws, &args.store).await?;
     if args.retry {
         client = client.retry(Retry::default());
     }

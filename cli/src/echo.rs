@@ -52,24 +52,25 @@ pub(crate) async fn run(args: Args, aws: Aws) -> anyhow::Result<ExitCode> {
     if args.accept_foreign_payloads {
         builder = builder.accept_foreign_payloads();
     }
-    let building = (args.store.open(&aws.config)?.into_iter().fold(builder, ServerBuilder::store))
-        .create_queue()
-        .max_concurrency(args.concurrency)
-        .visibility_timeout(args.visibility_timeout)
-        .poll_wait(args.poll_wait)
-        .describe()
-        .route_raw("echo", |input, _| async { Ok(input) })
-        .route_raw("", |input, _| async { Ok(input) })
-        .route_raw("fail", |input, _| async { Err(input) })
-        .route(|Sleep { pause, input }, _| async move {
-            tokio::time::sleep(pause).await;
-            Ok(input)
-        })
-        .route(|Spin(Sleep { pause, input }), _| async move {
-            std::thread::sleep(pause);
-            Ok(input)
-        })
-        .build();
+    let building =
+        (args.store.open(&aws.config).await?.into_iter().fold(builder, ServerBuilder::store))
+            .create_queue()
+            .max_concurrency(args.concurrency)
+            .visibility_timeout(args.visibility_timeout)
+            .poll_wait(args.poll_wait)
+            .describe()
+            .route_raw("echo", |input, _| async { Ok(input) })
+            .route_raw("", |input, _| async { Ok(input) })
+            .route_raw("fail", |input, _| async { Err(input) })
+            .route(|Sleep { pause, input }, _| async move {
+                tokio::time::sleep(pause).await;
+                Ok(input)
+            })
+            .route(|Spin(Sleep { pause, input }), _| async move {
+                std::thread::sleep(pause);
+                Ok(input)
+            })
+            .build();
     let signal = async || signals.lock().await.next().await;
     let server = tokio::select! {
         biased;

@@ -69,7 +69,7 @@ struct Job {
 
 pub(crate) async fn run(Args { action, store }: Args, aws: Aws) -> anyhow::Result<ExitCode> {
     let missing = || UsageError("jobs need --store, the same as their server's".to_owned());
-    let store = store.open(&aws.config)?.ok_or_else(missing)?;
+    let store = store.open(&aws.config).await?.ok_or_else(missing)?;
     let (client, queue, body) = match &action {
         Action::Start { request, .. } => {
             (request.headers.client(aws.sqs), &request.queue, request.body()?)

@@ -33,9 +33,9 @@ pub(crate) struct Request {
 
 impl Request {
     /// A client that sends its headers, and has the store.
-    pub(crate) fn client(&self, aws: Aws, store: &StoreArg) -> Result<ClientBuilder, UsageError> {
+    pub(crate) async fn client(&self, aws: Aws, store: &StoreArg) -> anyhow::Result<ClientBuilder> {
         let client = self.headers.client(aws.sqs);
-        Ok(store.open(&aws.config)?.into_iter().fold(client, ClientBuilder::store))
+        Ok(store.open(&aws.config).await?.into_iter().fold(client, ClientBuilder::store))
     }
 
     /// Checks the arguments, and gives the body. That is not parsed, so numbers of any size stay as

@@ -32,7 +32,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(body: String, args: Args, aws: Aws) -> anyhow::Result<ExitCode> {
     let request = &args.request;
-    let client = request.client(aws, &args.store)?.send_only();
+    let client = request.client(aws, &args.store).await?.send_only();
     with_service(client, &request.queue, args.timeout, async |_, service| {
         let send = with_options!(service.send_raw(&request.method, body), request);
         let send = args.expires_in.into_iter().fold(send, OneWay::expires_in);

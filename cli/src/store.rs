@@ -8,9 +8,13 @@ use sqs_rpc_client::store::{FolderStore, Store};
 
 use crate::exit::UsageError;
 
+const EXPECTED: &str =
+    "expected a folder, s3://BUCKET/PREFIX or postgres://USER:PASSWORD@HOST/DATABASE";
+
 #[derive(Debug, clap::Args)]
 pub(crate) struct StoreArg {
-    /// Where large bodies, idempotency records and jobs are kept: a folder, or s3://BUCKET/PREFIX
+    /// Where large bodies, idempotency records and jobs are kept: a folder, s3://BUCKET/PREFIX or
+    /// postgres://USER:PASSWORD@HOST/DATABASE
     #[arg(long, global = true, value_name = "DIR|URL")]
     store: Option<PathBuf>,
 }
@@ -23,22 +27,37 @@ impl StoreArg {
             .filter(|place| !place.to_string_lossy().contains("://") && !place.exists())
     }
 
-    pub(crate) fn open(&self, config: &SdkConfig) -> Result<Option<Arc<dyn Store>>, UsageError> {
+    pub(crate) async fn open(&self, config: &SdkConfig) -> anyhow::Result<Option<Arc<dyn Store>>> {
         let Some(place) = &self.store else { return Ok(None) };
-        let refuse = |problem| UsageError(format!("--store {}: {problem}", place.display()));
-        match place.to_str().and_then(|url| url.split_once("://")) {
-            None if place.to_string_lossy().starts_with("s3:") => {
-                Err(refuse("expected s3://BUCKET/PREFIX, with two slashes"))
+        // It is not quoted, since it may have a password.
+        let refuse = |problem| UsageError(format!("--store: {problem}"));
+        let text = place.to_string_lossy();
+        let lacks_slash = ["s3:", "postgres:", "postgresql:"].iter().any(|it| text.starts_with(it));
+        Ok(Some(match text.split_once("://") {
+            None if lacks_slash => {
+                Err(refuse("a URL needs two slashes, as in s3://BUCKET/PREFIX"))?
             }
-            None if place.is_file() => Err(refuse("that is a file, not a folder")),
-            None => Ok(Some(Arc::new(FolderStore::new(place)))),
+            None if text.contains("dbname=") => Err(refuse(EXPECTED))?,
+            None if place.is_file() => Err(refuse("that is a file, not a folder"))?,
+            None => Arc::new(FolderStore::new(place)),
             Some(("s3", path)) => match path.split_once('/').unwrap_or((path, "")) {
-                ("", _) => Err(refuse("it names no bucket")),
-                (bucket, prefix) => s3(config, bucket, prefix).map(Some).map_err(refuse),
+                ("", _) => Err(refuse("it names no bucket"))?,
+                (bucket, prefix) => s3(config, bucket, prefix).map_err(refuse)?,
             },
-            Some(_) => Err(refuse("expected a folder, or s3://BUCKET/PREFIX")),
-        }
+            Some(("postgres" | "postgresql", _)) => postgres(&text).await?,
+            Some(_) => Err(refuse(EXPECTED))?,
+        }))
     }
+}
+
+#[cfg(feature = "postgres")]
+async fn postgres(url: &str) -> anyhow::Result<Arc<dyn Store>> {
+    Ok(Arc::new(sqs_rpc_client::store::PostgresStore::connect(url).await?))
+}
+
+#[cfg(not(feature = "postgres"))]
+async fn postgres(_: &str) -> anyhow::Result<Arc<dyn Store>> {
+    Err(UsageError("this sqs-rpc was built without the feature postgres".to_owned()).into())
 }
 
 #[cfg(feature = "s3")]

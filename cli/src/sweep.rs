@@ -29,7 +29,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, aws: Aws) -> anyhow::Result<ExitCode> {
-    let store = args.store.open(&aws.config)?;
+    let store = args.store.open(&aws.config).await?;
     if let Some(folder) = args.store.missing_folder() {
         eprintln!("warning: there is no folder {}, so nothing is swept there", folder.display());
     }

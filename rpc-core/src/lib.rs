@@ -9,6 +9,9 @@
 mod contract;
 #[cfg(all(feature = "runtime", any(test, fuzzing)))]
 pub mod fuzzing;
+#[cfg(feature = "postgres")]
+#[doc(hidden)]
+pub mod postgres;
 #[cfg(feature = "runtime")]
 #[doc(hidden)]
 pub mod protocol;

@@ -72,7 +72,8 @@ pub use admission::{Limits, ReplyAddress};
 pub use builder::ServerBuilder;
 pub use delivery::Outcome;
 pub use execution::{
-    Context, FromFn, HandlerService, Items, Next, ReplyHandle, Request, Response, from_fn,
+    Completed, Completion, Context, FromFn, HandlerService, Items, Next, Once, ReplyHandle,
+    Request, Response, from_fn,
 };
 pub use http::Extensions;
 #[cfg(feature = "lambda")]

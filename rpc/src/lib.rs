@@ -9,6 +9,7 @@
 //! | `client`, `server` (default) | `Client` and `Server` |
 //! | `aws` (default) | `SqsTransport`, over the AWS SDK |
 //! | `broker` | `Broker`: SQS in this process, for tests and development |
+//! | `postgres` | `store::PostgresStore`, which `ServerBuilder::route_once` needs |
 //! | `s3` | `store::S3Store` |
 //! | `lambda` | `ServerBuilder::build_lambda` |
 //! | `opentelemetry` | One trace across the queue |

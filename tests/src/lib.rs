@@ -1,10 +1,12 @@
 //! Fixtures for the scenarios that cross the sqs-rpc crates.
 
+mod bank;
 mod faulty;
 mod faulty_store;
 mod prefixed;
 mod wire;
 
+pub use bank::{Bank, Transfer};
 pub use faulty::{Batch, Fault, Faulty, Operation, Seen};
 pub use faulty_store::FaultyStore;
 pub use prefixed::Prefixed;
@@ -19,6 +21,7 @@ pub use wire::{attribute, correlation_ids};
 #[doc = include_str!("../../docs/guide.md")]
 #[doc = include_str!("../../docs/long-work.md")]
 #[doc = include_str!("../../docs/later.md")]
+#[doc = include_str!("../../docs/once.md")]
 #[doc = include_str!("../../docs/middleware.md")]
 #[doc = include_str!("../../docs/changing.md")]
 #[doc = include_str!("../../docs/testing.md")]

@@ -16,6 +16,7 @@ pub mod pointer;
 mod record;
 mod reply;
 mod request;
+mod result;
 
 pub use self::address::{
     QueuePath, REPLY_QUEUE_PREFIX, address_to, is_fifo, is_queue_name, queue_name, split_address,
@@ -36,10 +37,11 @@ pub use self::pack::{PACK, Unpacked};
 pub use self::pointer::PAYLOADS;
 pub use self::record::{
     JobDetails, MAX_PROGRESS_BYTES, RECORDS, Record, RecordState, hash, hash_metadata, is_uuid,
-    job_key, millis, record_key,
+    job_key, millis, record_key, split_job_id,
 };
 pub use self::reply::{Reply, Status};
 pub use self::request::{
     IDEMPOTENCY_KEY, MAX_METADATA_ENTRIES, TIMEOUT_BYTES, accepts, read_metadata, read_timeout,
     with_timeout,
 };
+pub use self::result::{RESULT_RETENTION, RESULTS, completion_text, job_result_key};

@@ -63,6 +63,9 @@ pub struct JobDetails {
     pub is_shared: bool,
     /// If it has an owner, the hashes of the headers of its latest starts that were not rejected.
     pub starts: Vec<String>,
+    /// Whether a handler of `route_once` may have run it. Its end is then decided among the results.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_once: bool,
 }
 
 /// How far a record has come. Only `Open` ever changes.
@@ -116,7 +119,7 @@ pub fn job_key(queue: &str, id: &str) -> String {
 }
 
 /// A job's id is the place of its record, a dot, and its secret. In format 1 it is only the place.
-fn split_job_id(id: &str) -> (&str, Option<&str>) {
+pub fn split_job_id(id: &str) -> (&str, Option<&str>) {
     match id.rsplit_once('.') {
         Some((place, secret)) if is_uuid(secret) => (place, Some(secret)),
         _ => (id, None),
@@ -183,6 +186,12 @@ impl Record {
     pub fn done(&self, reply: &Reply, now: u64) -> Self {
         let status = Some(reply.status.name().to_owned());
         Self { status, body: reply.body.clone(), ..self.ended(RecordState::Done, now) }
+    }
+
+    /// The same, ended as `other` has.
+    pub fn ended_as(&self, other: &Self, now: u64) -> Self {
+        let (status, body) = (other.status.clone(), other.body.clone());
+        Self { status, body, ..self.ended(other.state, now) }
     }
 
     /// A job's end, if it is due although no run has written it. Whoever sees that writes it, so

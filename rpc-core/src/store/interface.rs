@@ -39,6 +39,18 @@ pub trait Store: Send + Sync + 'static {
     fn with_own_connections(&self) -> Option<Arc<dyn Store>> {
         None
     }
+
+    /// Whether a handler's own transaction can write a result into it, as `route_once` needs.
+    /// A store that wraps a `PostgresStore` asks that.
+    fn takes_completions(&self) -> bool {
+        false
+    }
+
+    /// Waits for the end of each transaction that has written `key` in that way.
+    async fn wait_for_completions(&self, key: &str) -> Result<(), StoreError> {
+        let _ = key;
+        Ok(())
+    }
 }
 
 /// What must hold for a write.

@@ -15,8 +15,8 @@ use crate::admission::{
     Admission, Duplicates, Limits, ReplyAddress, ReplyPolicy, ReplyRule, Rooms,
 };
 use crate::execution::{
-    ApplyLayer, ControlQueue, Dispatcher, Executor, Handler, Idempotent, Records, Route, Router,
-    Schemas, ServerState, describe,
+    ApplyLayer, ControlQueue, Dispatcher, Executor, Handler, Idempotent, Records, Route, RouteKind,
+    Router, Schemas, ServerState, describe,
 };
 use crate::observe::Meters;
 use crate::pipeline::Pipeline;
@@ -164,7 +164,7 @@ impl ServerBuilder {
     /// As [`build`](Self::build).
     #[cfg(feature = "lambda")]
     pub async fn build_lambda(self) -> Result<crate::Lambda, SetupError> {
-        let is_stream = |route: &Route| route.kind == crate::execution::RouteKind::Stream;
+        let is_stream = |route: &Route| route.kind == RouteKind::Stream;
         require(
             !self.settings.cancellable && !self.routes.iter().any(is_stream),
             "a Lambda function is frozen between invocations, so it can be neither cancellable nor serve streams",
@@ -193,6 +193,11 @@ impl ServerBuilder {
         require(
             !(self.settings.run_through_outages && is_fifo(&self.queue)),
             "run_through_outages would break the order of a FIFO queue's groups",
+        )?;
+        require(
+            self.settings.store.store.as_ref().is_some_and(|store| store.takes_completions())
+                || !self.routes.iter().any(|route| route.kind == RouteKind::Once),
+            "route_once needs a PostgresStore on the database that its handler writes to",
         )?;
         let limited = self.limits.iter().map(|(method, _)| &**method);
         let mut missing: Vec<_> = self.required.iter().copied().chain(limited).collect();

@@ -10,8 +10,8 @@ use super::ServerBuilder;
 use crate::admission::Limits;
 use crate::delivery::Answer;
 use crate::execution::{
-    Context, Handler, HandlerService, Items, Next, ReplyHandle, Request, Response, Route,
-    RouteKind, erase, route_layer,
+    Completed, Context, Handler, HandlerService, Items, Next, Once, ReplyHandle, Request, Response,
+    Route, RouteKind, erase, route_layer,
 };
 
 /// Routes and layers.
@@ -41,6 +41,27 @@ impl ServerBuilder {
     ) -> Self {
         let answer = move |request, context| Answer::typed::<M>(handler(request, context));
         self.add::<M>(RouteKind::Blocking, erase::blocking(answer))
+    }
+
+    /// Serves a method whose effect in PostgreSQL happens once, however often its handler runs.
+    ///
+    /// The handler writes its response with [`Once::complete`], in the transaction that has the effect.
+    /// The [`store`](Self::store) must be a `PostgresStore` on the same database. The manual's
+    /// `docs/once.md` has a whole program.
+    pub fn route_once<M, F>(
+        self,
+        handler: impl Fn(M, Once<M>, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        M: Method,
+        F: Future<Output = Result<Completed<M>, M::Error>> + Send + 'static,
+    {
+        let conclude = |result: Result<Completed<M>, M::Error>| match result {
+            Ok(_) => Answer::raw(Ok(String::new())),
+            Err(error) => Answer::typed::<M>(Err(error)),
+        };
+        let answer = move |request, once, context| handler(request, once, context).map(conclude);
+        self.add::<M>(RouteKind::Once, erase::committing(answer))
     }
 
     /// Serves a method whose handler sends items before it returns.

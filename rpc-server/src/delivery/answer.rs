@@ -50,6 +50,11 @@ impl Answer {
         Self { for_log: Some((problem, cause)), ..Self::failure(Status::Internal, explanation) }
     }
 
+    /// The same, with what `other` would have logged.
+    pub(crate) fn with_log_of(self, other: Self) -> Self {
+        Self { for_log: other.for_log, ..self }
+    }
+
     pub(crate) fn store_refused(error: &StoreError) -> Self {
         Self::internal("the server's store refused what the request needs", error.to_string())
     }

@@ -13,6 +13,7 @@ use sqs_rpc_core::runtime::{Budget, HeldBytes, Payload, SqsClient, StoreClient};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::durable::Records;
+pub use self::durable::{Completed, Completion, Once};
 pub(crate) use self::handler::{
     ApplyLayer, Dispatcher, Handler, Idempotent, Route, RouteKind, Router, Schemas, ServerState,
     describe, erase, route_layer,

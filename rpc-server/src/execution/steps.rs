@@ -6,22 +6,28 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use sqs_rpc_core::Rejection;
-use sqs_rpc_core::protocol::{Status, is_pointer};
+use sqs_rpc_core::protocol::{Status, is_pointer, read_timeout};
 use sqs_rpc_core::runtime::{Ending, Payload, PayloadError};
 use tokio::task::coop::unconstrained;
-use tokio::time::timeout;
+use tokio::time::{timeout, timeout_at};
 
 use super::Executor;
 use super::durable::{Claim, Records};
 use super::supervisor::{reach, run_until_stopped};
 use crate::admission::{Rooms, Turn};
-use crate::delivery::{Answer, Delivery, Event, OUTAGE_DELAYS, Obstacle, Run, Slot};
+use crate::delivery::{
+    Answer, Delivery, Event, OUTAGE_DELAYS, Obstacle, RELEASE_DELAYS, Run, Slot,
+};
 use crate::observe::DeliveryMeters;
 use crate::settlement::{Replies, StreamEnd};
 
 /// How long a request that layers have no room for may keep its slot, and the longest single pause.
 const OVERLOAD_PATIENCE: Duration = Duration::from_secs(300);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How long before its deadline a call stops waiting for the store, unless that is over a quarter of
+/// its timeout. It leaves time for a try that hangs, and then to tell the caller.
+const LAST_WORD: Duration = Duration::from_secs(6);
+const STORE_DOWN: &str = "the server's store is down, or keeps failing";
 
 /// One delivery on its way.
 pub(crate) struct Steps<'a> {
@@ -87,7 +93,10 @@ impl Steps<'_> {
     /// It comes before the fetch, since the payload of a job that has ended may be gone.
     pub(crate) async fn claim_job(&self) -> Result<Option<Claim>, Halt> {
         match self.executor.server.records.as_ref().zip(self.delivery.job_id()) {
-            Some((records, id)) => Ok(Some(Box::pin(records.claim_job(id, self.run)).await??)),
+            Some((records, id)) => {
+                let is_once = self.executor.dispatcher.is_once(self.delivery);
+                Ok(Some(Box::pin(records.claim_job(id, is_once, self.run)).await??))
+            }
             None => Ok(None),
         }
     }
@@ -130,7 +139,7 @@ impl Steps<'_> {
                 *ending = answer.ending();
             }
             drop(ending);
-            let Some(overload) = answer.overload().filter(|_| !delivery.is_call()) else {
+            let Some(overload) = answer.overload().filter(|_| !self.may_be_retried()) else {
                 turn.end();
                 return Ok(answer);
             };
@@ -169,7 +178,19 @@ impl Steps<'_> {
         rooms.try_enter_common(delivery, slot);
         match obstacle {
             Obstacle::Claimed(key) => self.wait(records.until_free(&key, looks)).await,
-            _ if slot.is_in_room => self.wait(records.store.back_off()).await,
+            Obstacle::Store(error) if slot.is_in_room => {
+                let waiting = self.wait(records.store.back_off());
+                let whole = read_timeout(&delivery.message).ok().flatten().unwrap_or_default();
+                let last_word = LAST_WORD.min(whole / 4);
+                match delivery.deadline().filter(|_| delivery.is_call()) {
+                    // A timeout would send its caller looking for a busy server.
+                    Some(deadline) => match timeout_at(deadline - last_word, waiting).await {
+                        Ok(waited) => waited,
+                        Err(_) => Err(self.refuse(Answer::internal(STORE_DOWN, error.to_string()))),
+                    },
+                    None => waiting.await,
+                }
+            }
             // An outage can last, and in their slots those that wait for it would keep out all others.
             _ if delivery.is_call() => {
                 Err(self.overloaded("too many requests are waiting for the store"))
@@ -198,7 +219,18 @@ impl Steps<'_> {
         if self.delivery.is_expired() { Err(Event::Expired) } else { Ok(output) }
     }
 
+    /// Whether its caller may be told `overloaded`, and so make a new request. Not if an earlier
+    /// delivery may have committed an effect that must happen once.
+    fn may_be_retried(&self) -> bool {
+        let Self { delivery, executor, .. } = self;
+        delivery.is_call()
+            && !(delivery.message.receive_count > 1 && executor.dispatcher.is_once(delivery))
+    }
+
     fn overloaded(&self, reason: &str) -> Event {
+        if self.delivery.is_call() && !self.may_be_retried() {
+            return Event::Postponed(RELEASE_DELAYS.after(self.delivery.message.receive_count));
+        }
         self.refuse(Answer::rejected(Rejection::overloaded(reason)))
     }
 

@@ -56,6 +56,7 @@ mod long_work;
 #[path = "../../../broker/tests/support/nodes.rs"]
 mod nodes;
 mod observing;
+mod postgres;
 mod queues;
 mod serving;
 mod simulation;

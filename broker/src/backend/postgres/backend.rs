@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
+use sqs_rpc_core::postgres::{Connector, DatabaseError};
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
 use super::chores::Chores;
 use super::code::Parameters;
-use super::connector::Connector;
 use super::database::Database;
-use super::error::DatabaseError;
 use super::listener::Listener;
 use super::lookups::Lookups;
 use super::rows::id_of;
@@ -45,7 +44,8 @@ impl PostgresBackend {
         url: &str,
         listen_url: Option<&str>,
     ) -> Result<Self, DatabaseError> {
-        let (connector, listener) = (Connector::new(url)?, Listener::new(listen_url)?);
+        let (connector, listener) =
+            (Connector::new(url, "sqs-broker")?, Listener::new(listen_url)?);
         let mut connection = connector.listen(listener.ear()).await?;
         let code = schema::prepare(&mut connection).await?;
         let database = Arc::new(Database::new(connector, code, options)?);

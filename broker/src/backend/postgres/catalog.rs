@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sqs_rpc_core::postgres::{Connection, begin};
+
 use super::code::Parameters;
-use super::connector::{Connection, begin};
 use super::database::{Database, column, only};
 use super::rows::{self, MessageRow, SettingsRow, id_of};
 use crate::backend::Edit;

@@ -4,11 +4,9 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use deadpool::managed::{Object, Pool, PoolError, QueueMode};
+use sqs_rpc_core::postgres::{Connection, Connector, DatabaseError};
 use tokio::sync::{Mutex, MutexGuard, OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep_until};
-
-use super::connector::{Connection, Connector};
-use super::error::DatabaseError;
 
 /// How long the pool stays smaller after a connection was refused.
 const SHORTAGE: Duration = Duration::from_secs(30);
@@ -61,7 +59,7 @@ impl Connections {
             };
             match self.pool.get().await {
                 Ok(connection) => return Ok(Held::Pooled { connection: Some(connection), _place }),
-                Err(PoolError::Backend(error)) if error.is_full => self.do_without(_place),
+                Err(PoolError::Backend(error)) if error.is_full() => self.do_without(_place),
                 Err(PoolError::Backend(error)) => return Err(error),
                 Err(error) => return Err(DatabaseError::new(error)),
             }

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use sqs_rpc_core::postgres::{Connection, Connector, DatabaseError, explain};
 use sqs_rpc_core::runtime::LogLimit;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 use tokio::time::timeout;
@@ -13,8 +14,6 @@ use tokio_postgres::types::FromSqlOwned;
 
 use super::code::{Functions, Parameters};
 use super::connections::{Connections, Held};
-use super::connector::{Connection, Connector};
-use super::error::{DatabaseError, explain};
 use crate::backend::Options;
 use crate::error::{Code, Error, Result};
 

@@ -6,13 +6,12 @@
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use sqs_rpc_core::postgres::{Connection, Connector, DatabaseError, explain};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::connections::Held;
-use super::connector::{Connection, Connector};
 use super::database::Database;
-use super::error::{DatabaseError, explain};
 use super::steps::Desks;
 use crate::model::receipt::QueueId;
 
@@ -45,7 +44,7 @@ impl Listener {
         let named = |error| DatabaseError::new(format_args!("database-listen-url: {error}"));
         Ok(Self {
             direct: url
-                .map(Connector::new)
+                .map(|url| Connector::new(url, "sqs-broker"))
                 .transpose()
                 .map_err(named)?
                 .map(|connector| (connector, None)),
@@ -114,9 +113,9 @@ impl Listener {
     async fn listen(&mut self, database: &Database) -> Result<(), String> {
         let (ear, problem) = (self.ear(), |error| explain(&error));
         if let Some((connector, missing @ None)) = &mut self.direct {
-            *missing = Some(connector.listen(ear).await.map_err(|it| it.message)?);
+            *missing = Some(connector.listen(ear).await.map_err(|it| it.to_string())?);
         }
-        let mut held = database.connections.get().await.map_err(|error| error.message)?;
+        let mut held = database.connections.get().await.map_err(|error| error.to_string())?;
         if matches!(held, Held::Own(_)) && self.direct.is_none() {
             return Err("there is no second connection to try them with".to_owned());
         }

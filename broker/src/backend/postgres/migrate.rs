@@ -3,13 +3,12 @@
 use std::path::Path;
 
 use postgres_derive::ToSql;
+use sqs_rpc_core::postgres::{Connector, DatabaseError, begin, explain};
 use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 use uuid::Uuid;
 
 use super::code::Functions;
-use super::connector::{Connector, begin};
-use super::error::{DatabaseError, explain};
 use super::rows::{MessageRow, SettingsRow, TaskRow, id_of};
 use super::schema;
 use crate::backend::memory::{Queue, Store};
@@ -38,7 +37,7 @@ pub struct Migrated {
 /// If the folder is in use or unreadable, the database cannot be used, or it has another queue of
 /// one of the folder's names.
 pub async fn migrate(from: impl AsRef<Path>, to: &str) -> Result<Migrated, DatabaseError> {
-    let connector = Connector::new(to)?;
+    let connector = Connector::new(to, "sqs-broker")?;
     let (_lock, stored) =
         Store::open_existing(from.as_ref(), Timestamp::default()).map_err(DatabaseError::new)?;
     let mut connection = connector.connect().await?;

@@ -1,10 +1,9 @@
 //! Makes the tables or brings them up to date, and installs this release's functions.
 
+use sqs_rpc_core::postgres::{Connection, DatabaseError, begin, explain};
 use tokio_postgres::error::SqlState;
 
 use super::code::Functions;
-use super::connector::{Connection, begin};
-use super::error::{DatabaseError, explain};
 
 /// What leads to each version of the tables from the one before. Nodes of the release before keep
 /// running, so a version that their functions cannot live with must make those raise.

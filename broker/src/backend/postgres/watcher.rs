@@ -6,14 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use sqs_rpc_core::postgres::{Connection, DatabaseError, explain};
 use sqs_rpc_core::runtime::LogLimit;
 use tokio::sync::MappedMutexGuard;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_postgres::Row;
 
-use super::connector::Connection;
 use super::database::{Database, column, only};
-use super::error::{DatabaseError, explain};
 use super::listener::{CHANNEL, Listener};
 use super::rows::{self, id_of};
 use super::steps::Desks;
@@ -103,7 +102,7 @@ impl Watcher {
                 () = database.doubt.notified() => {
                     if database.was_refused.swap(false, Relaxed)
                         && let Err(error) = connections.connector().connect().await
-                        && !error.is_full
+                        && !error.is_full()
                     {
                         return Err(error);
                     }

@@ -146,7 +146,7 @@ impl StoreClient {
         Duration::from_secs((bytes / SLOW_BYTES_PER_SECOND) as u64)
     }
 
-    async fn attempt<T>(
+    pub(super) async fn attempt<T>(
         &self,
         access: Access,
         bytes: usize,

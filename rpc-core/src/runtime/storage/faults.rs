@@ -24,7 +24,7 @@ pub(super) struct Access(pub(super) &'static str, Option<&'static str>);
 
 impl Access {
     pub(super) fn new(operation: &'static str, key: &str) -> Self {
-        let parts = ["records/idempotency/", "records/jobs/", "payloads/"];
+        let parts = ["records/idempotency/", "records/jobs/", "records/results/", "payloads/"];
         Self(operation, parts.into_iter().find(|part| key.starts_with(part)))
     }
 }

@@ -4,7 +4,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::client::StoreClient;
 use super::faults::Access;
-use crate::protocol::{MAX_PROGRESS_BYTES, Record, Reply, Status, millis};
+use crate::protocol::{
+    MAX_PROGRESS_BYTES, RESULT_RETENTION, Record, Reply, Status, job_result_key, millis,
+};
 use crate::store::{Condition, StoreError, Version};
 
 /// Room for the first line, in which progress is escaped.
@@ -76,12 +78,53 @@ impl StoreClient {
             let now = self.now();
             let record = record.filter(|record| !record.is_expired(now.min(time)));
             let Some(changed) = change(record.as_ref(), now) else { return Ok(record) };
+            let changed = self.with_decided_end(key, changed, now).await?;
             let condition = version.map_or(Condition::Absent, Condition::Unchanged);
             if self.put(key, changed.encode().into(), condition).await? {
                 return Ok(Some(changed));
             }
         }
         Err(StoreError::transient(format_args!("{key} keeps being changed by others")))
+    }
+
+    /// Whoever ends a job whose handler may have committed must race that commit for the result. So
+    /// no cancel, loss or failure is recorded for a job that has had its effect, or will.
+    async fn with_decided_end(
+        &self,
+        key: &str,
+        job: Record,
+        now: u64,
+    ) -> Result<Record, StoreError> {
+        let Some(details) = job.job.as_ref().filter(|it| it.is_once && !job.is_open()) else {
+            return Ok(job);
+        };
+        let ours = Record::new(String::new(), now, RESULT_RETENTION, None).ended_as(&job, now);
+        let winner = self.decide(&job_result_key(key, &details.secret), ours).await?;
+        Ok(job.ended_as(&winner, job.time))
+    }
+
+    /// Writes `result` unless `key` has one, and gives the one that stands.
+    pub async fn decide(&self, key: &str, result: Record) -> Result<Record, StoreError> {
+        if self.put(key, result.encode().into(), Condition::Absent).await? {
+            return Ok(result);
+        }
+        self.result(key)
+            .await?
+            .ok_or_else(|| StoreError::transient(format_args!("{key} was deleted")))
+    }
+
+    /// It counts even past its retention, since until a sweep it would keep every run from committing.
+    pub async fn result(&self, key: &str) -> Result<Option<Record>, StoreError> {
+        Ok(self.read(key).await?.map(|(record, _)| record))
+    }
+
+    /// The same once every commit of it that is under way has ended.
+    pub async fn final_result(&self, key: &str) -> Result<Option<Record>, StoreError> {
+        if let Some(result) = self.result(key).await? {
+            return Ok(Some(result));
+        }
+        self.attempt(Access::new("get", key), 0, self.store.wait_for_completions(key)).await?;
+        self.result(key).await
     }
 
     /// Deletes the record if `is_unwanted` says so, and it does not change meanwhile.

@@ -207,7 +207,11 @@ impl ClaimKeeper {
         self.may_be_held = false;
         if rejected_start.is_some() && record.as_ref().is_some_and(Record::is_open) {
             return Ok(Finished::LeftOpen);
-        } else if record.as_ref().and_then(Record::reply).is_none_or(|it| it.body != reply.body) {
+        }
+        let is_once = record.as_ref().and_then(|it| it.job.as_ref()).is_some_and(|job| job.is_once);
+        if !is_once
+            && record.as_ref().and_then(Record::reply).is_none_or(|it| it.body != reply.body)
+        {
             tracing::warn!(
                 key = self.key,
                 "a claim was lost before its result was stored, so the work may be repeated"

@@ -19,6 +19,7 @@ impl Records {
     pub(crate) async fn claim_job(
         &self,
         id: &str,
+        is_once: bool,
         run: &Arc<Run>,
     ) -> Result<Result<Claim, Event>, Obstacle> {
         let key = job_key(&self.queue, id);
@@ -26,7 +27,10 @@ impl Records {
         let choose = |record: Option<&Record>, now| {
             let record =
                 record.filter(|it| it.has_job_id(id) && it.is_open() && !it.is_claimed(now))?;
-            Some(record.due_end(now).unwrap_or_else(|| record.unclaimed()))
+            let mut chosen = record.due_end(now).unwrap_or_else(|| record.unclaimed());
+            let may_commit = is_once && chosen.is_open();
+            chosen.job.iter_mut().for_each(|job| job.is_once |= may_commit);
+            Some(chosen)
         };
         let record = match self.claim(&key, run, LOOK_INTERVAL, None, choose).await? {
             Ok(claim) => {

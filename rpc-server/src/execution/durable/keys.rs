@@ -10,8 +10,8 @@ use super::claim::{Claim, RENEWAL_INTERVAL};
 use super::records::Records;
 use crate::delivery::{Answer, Handled, Obstacle, Run};
 
-const OTHER_BODY: &str = "the idempotency key was used with another request";
-const OTHER_HEADERS: &str = "the idempotency key was used with other metadata, so it may be another \
+pub(super) const OTHER_BODY: &str = "the idempotency key was used with another request";
+pub(super) const OTHER_HEADERS: &str = "the idempotency key was used with other metadata, so it may be another \
                              caller's; to tell callers apart, have a layer of the server call set_caller";
 const UNNAMED: &str = "the idempotency key was used before the server named its callers";
 
@@ -40,7 +40,7 @@ enum KeyUse {
 
 impl Records {
     /// Runs `handler` only if no other run of the operation has a result or is under way.
-    pub(crate) async fn once<F: Future<Output = Answer>>(
+    pub(crate) async fn once<F: Future<Output = Handled>>(
         &self,
         operation: Operation<'_>,
         run: &Arc<Run>,
@@ -58,7 +58,7 @@ impl Records {
             Ok(KeyUse::Unsure(reason)) => return conflict(reason),
             Err(obstacle) => return Err(obstacle),
         };
-        let answer = handler().await;
+        let answer = handler().await?;
         // A one-way request that has failed is meant to run again.
         let is_result = answer.reply.status == Status::Ok
             || answer.reply.status == Status::Error && !answer.retryable && !operation.is_one_way;

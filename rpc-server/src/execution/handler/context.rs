@@ -6,14 +6,14 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, Shared};
 use http::Extensions;
 use sqs_rpc_core::protocol::{Attribute, IDEMPOTENCY_KEY, accepts, read_metadata};
-use sqs_rpc_core::{Metadata, ReceivedMessage, Scope};
+use sqs_rpc_core::{Metadata, ReceivedMessage, Rejection, Scope};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::delivery::{Answer, Delivery, Handled, Run};
-use crate::execution::durable::{Operation, Records};
+use crate::execution::durable::{Name, Operation, Records, ResultSlot};
 
 /// The circumstances of one request. Cheap to clone.
 ///
@@ -96,15 +96,39 @@ impl Context {
     }
 
     /// Runs `handler`, unless the store shows that another run has the request's key.
-    pub(super) async fn once<F: Future<Output = Answer>>(
+    pub(super) async fn once<F: Future<Output = Handled>>(
         self,
         handler: impl FnOnce(Self) -> F,
     ) -> Handled {
         let key = self.idempotency_key().filter(|_| self.has_key_to_keep());
         let (Some(records), Some(key)) = (&self.server.records, key) else {
-            return Ok(handler(self).await);
+            return handler(self).await;
         };
-        let operation = Operation {
+        // Boxed, so that a request with no key does not carry its state.
+        Box::pin(records.once(self.operation(key), &self.run, || handler(self.clone()))).await
+    }
+
+    /// Runs `handler`, unless the request's operation has committed a result.
+    pub(super) async fn commit_once<F: Future<Output = Answer>>(
+        self,
+        handler: impl FnOnce(ResultSlot, Self) -> F,
+    ) -> Handled {
+        let job = self.attribute(Attribute::JobId).filter(|_| self.is_job());
+        let address = self.attribute(Attribute::ResponseQueueUrl).unwrap_or_default();
+        let named = (job.map(|id| (Name::Job(id), "")))
+            .or(self.idempotency_key().map(|key| (Name::Key, key)))
+            .or(self.correlation_id().map(|id| (Name::Request(address), id)));
+        let (Some(records), Some((name, key))) = (&self.server.records, named) else {
+            // A message's own id would not do, since a redrive changes it.
+            let problem =
+                "the method runs once for each request, so give the request a CorrelationId";
+            return Ok(Answer::rejected(Rejection::invalid_argument(problem)));
+        };
+        records.commit_once(self.operation(key), name, |slot| handler(slot, self.clone())).await
+    }
+
+    fn operation<'a>(&'a self, key: &'a str) -> Operation<'a> {
+        Operation {
             method: self.method().unwrap_or_default(),
             caller: self.caller.as_deref(),
             key,
@@ -113,9 +137,7 @@ impl Context {
             sent_at: self.message.sent_at,
             is_one_way: self.is_one_way(),
             is_idempotent: self.is_idempotent,
-        };
-        // Boxed, so that a request with no key does not carry its state.
-        Box::pin(records.once(operation, &self.run, || handler(self.clone()))).await
+        }
     }
 
     /// The method that the request names, if any.

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use super::context::{Context, ServerState};
 use super::next::Next;
 use super::request::{Request, Response};
-use super::router::Router;
+use super::router::{RouteKind, Router};
 use crate::delivery::{Answer, Delivery, Handled, Run};
 
 /// Applies a layer.
@@ -29,6 +29,11 @@ impl Dispatcher {
         let innermost = (!layers.is_empty()).then(|| routing(router.clone()));
         let layers = innermost.map(|next| layers.into_iter().rfold(next, |next, wrap| wrap(next)));
         Self { router, layers }
+    }
+
+    /// Whether the request is for a handler that commits its own result.
+    pub(crate) fn is_once(&self, delivery: &Delivery) -> bool {
+        self.router.kind(delivery.method()) == Some(RouteKind::Once)
     }
 
     /// Runs the layers and the handler. A panic goes no further than here.
@@ -57,8 +62,9 @@ impl Dispatcher {
 
     async fn through(&self, layers: &Next, mut context: Context) -> Handled {
         let (run, has_caller) = (context.run.clone(), !context.is_one_way());
-        let (past_layers, mut threads) =
-            self.router.blocks(&context).then(unbounded_channel).unzip();
+        let blocks =
+            self.router.kind(context.method().unwrap_or_default()) == Some(RouteKind::Blocking);
+        let (past_layers, mut threads) = blocks.then(unbounded_channel).unzip();
         context.past_layers = past_layers;
         let running = async { layers.clone().run(Request(context)).await };
         let mut handled = match AssertUnwindSafe(running).catch_unwind().await {

@@ -12,6 +12,7 @@ use tracing::Span;
 
 use super::context::Context;
 use crate::delivery::{Answer, Handled};
+use crate::execution::durable::Once;
 
 /// The one kind of handler that a server runs: text in, and an [`Answer`] out.
 pub(crate) type Handler = Box<dyn Fn(Context) -> BoxFuture<'static, Handled> + Send + Sync>;
@@ -36,7 +37,26 @@ pub(crate) fn plain<M: Method, F: Future<Output = Answer> + Send + 'static>(
     let handler = Arc::new(handler);
     typed(move |request, context: Context| {
         let handler = handler.clone();
-        context.once(move |context| handler(request, context.started()))
+        context.once(move |context| handler(request, context.started()).map(Ok))
+    })
+}
+
+/// For a handler that commits its own result. Its key's claim only saves wasted work.
+pub(crate) fn committing<M: Method, F: Future<Output = Answer> + Send + 'static>(
+    handler: impl Fn(M, Once<M>, Context) -> F + Send + Sync + 'static,
+) -> Handler {
+    let handler = Arc::new(handler);
+    typed(move |request, context: Context| {
+        let handler = handler.clone();
+        // A panic may follow the commit.
+        let run = move |slot, context: Context| {
+            let running = async move { handler(request, Once::new(slot), context.started()).await };
+            let panicked = |panic: Box<_>| Answer::panicked("the handler panicked", &*panic);
+            AssertUnwindSafe(running)
+                .catch_unwind()
+                .map(move |ended| ended.unwrap_or_else(panicked))
+        };
+        context.once(move |context| context.commit_once(run))
     })
 }
 
@@ -59,7 +79,9 @@ pub(crate) fn raw<F: Future<Output = Result<String, String>> + Send + 'static>(
     let handler = Arc::new(handler);
     Box::new(move |context| {
         let (handler, body) = (handler.clone(), context.message.body.to_string());
-        context.once(move |context| handler(body, context.started()).map(Answer::raw)).boxed()
+        context
+            .once(move |context| handler(body, context.started()).map(Answer::raw).map(Ok))
+            .boxed()
     })
 }
 

@@ -52,7 +52,8 @@ async fn once<M: Method, F: Future<Output = MethodResult<M>>>(
     let Some(Exit(exit)) = context.extension().cloned() else {
         return handler(request, context.started()).await;
     };
-    let run = |context: Context| handler(request, context.started()).map(Answer::typed::<M>);
+    let run =
+        |context: Context| handler(request, context.started()).map(Answer::typed::<M>).map(Ok);
     let other = match context.once(run).await {
         Ok(answer) if answer.reply.status.is_result() => match answer.result::<M>() {
             Some(result) => return result,

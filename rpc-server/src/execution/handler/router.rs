@@ -26,6 +26,8 @@ pub(crate) struct Route {
 pub(crate) enum RouteKind {
     Plain,
     Blocking,
+    /// Its handler commits its own result.
+    Once,
     Stream,
     Deferred,
 }
@@ -72,9 +74,8 @@ impl Router {
         streams.map(|(name, _)| name.clone()).collect()
     }
 
-    pub(super) fn blocks(&self, context: &Context) -> bool {
-        let route = self.routes.get(context.method().unwrap_or_default());
-        route.is_some_and(|(kind, _)| *kind == RouteKind::Blocking)
+    pub(super) fn kind(&self, method: &str) -> Option<RouteKind> {
+        self.routes.get(method).map(|(kind, _)| *kind)
     }
 
     /// Runs the request's handler. Its panic becomes an answer, which the layers see.
@@ -120,8 +121,12 @@ fn problem_with_key(context: &Context, kind: RouteKind) -> Option<String> {
         _ if context.is_idempotent || !context.has_key_to_keep() => return None,
         RouteKind::Stream => "a stream has no stored result, so start it as a job",
         RouteKind::Deferred => "a deferred reply has no stored result, so send no key",
-        RouteKind::Plain | RouteKind::Blocking if context.server.records.is_some() => return None,
-        RouteKind::Plain | RouteKind::Blocking => "give the server a store",
+        RouteKind::Plain | RouteKind::Blocking | RouteKind::Once
+            if context.server.records.is_some() =>
+        {
+            return None;
+        }
+        RouteKind::Plain | RouteKind::Blocking | RouteKind::Once => "give the server a store",
     };
     Some(format!(
         "the server cannot keep the idempotency key from running twice: {remedy}. Or, if a repeat is \

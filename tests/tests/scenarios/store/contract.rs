@@ -54,7 +54,7 @@ fn bytes(text: &str) -> Arc<[u8]> {
     text.as_bytes().into()
 }
 
-async fn contract(store: impl Store) {
+pub(crate) async fn contract(store: impl Store) {
     let get = async |key: &str| store.get(key, 100).await.unwrap();
     let put =
         async |key: &str, text, condition| store.put(key, bytes(text), condition).await.unwrap();

@@ -1,6 +1,6 @@
 //! What needs a store: keys, jobs and large bodies.
 
-mod contract;
+pub(crate) mod contract;
 mod faults;
 mod idempotency;
 mod jobs;

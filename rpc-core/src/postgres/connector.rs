@@ -13,56 +13,59 @@ use tokio_postgres::{AsyncMessage, Client, Config, IsolationLevel, Transaction};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::address::Address;
-use super::error::{DatabaseError, explain};
+use super::error::{Cause, DatabaseError, explain};
 
 /// Dropping it closes it, and cancels nothing.
-pub(super) type Connection = ClientWrapper;
+pub type Connection = ClientWrapper;
 
-/// Starts a transaction that cannot keep its locks for long if this node freezes.
-pub(super) async fn begin(client: &mut Client) -> Result<Transaction<'_>, tokio_postgres::Error> {
+/// Starts a transaction that cannot keep its locks for long if this process freezes.
+pub async fn begin(client: &mut Client) -> Result<Transaction<'_>, tokio_postgres::Error> {
     let transaction =
         client.build_transaction().isolation_level(IsolationLevel::ReadCommitted).start().await?;
     let settings = "SET LOCAL idle_in_transaction_session_timeout = '2s'; SET LOCAL client_min_messages = warning";
     transaction.batch_execute(settings).await.map(|()| transaction)
 }
 
-pub(super) struct Connector {
+#[derive(Clone, derive_more::Debug)]
+#[debug("Connector({:?})", self.primary())]
+pub struct Connector {
     hosts: Vec<(String, Config)>,
     connect_timeout: Duration,
     tls: MakeRustlsConnect,
     /// The host that last answered, which is tried first.
-    primary: AtomicUsize,
+    primary: Arc<AtomicUsize>,
 }
 
 impl Connector {
-    pub(super) fn new(url: &str) -> Result<Self, DatabaseError> {
+    /// The database shows its connections under the name of the `program`, unless `url` has another.
+    pub fn new(url: &str, program: &str) -> Result<Self, DatabaseError> {
         let invalid =
             |problem| DatabaseError::new(format_args!("the database URL is invalid: {problem}"));
         let Address { hosts, connect_timeout, verification } =
-            Address::parse(url).map_err(invalid)?;
+            Address::parse(url, program).map_err(invalid)?;
         Ok(Self {
             hosts,
             connect_timeout,
             tls: verification.connector().map_err(invalid)?,
-            primary: AtomicUsize::new(0),
+            primary: Arc::default(),
         })
     }
 
-    pub(super) fn primary(&self) -> &str {
+    pub fn primary(&self) -> &str {
         &self.hosts[self.primary.load(Ordering::Relaxed)].0
     }
 
-    pub(super) async fn connect(&self) -> Result<Connection, DatabaseError> {
+    pub async fn connect(&self) -> Result<Connection, DatabaseError> {
         self.listen(Arc::new(|_| ())).await
     }
 
     /// A connection whose notifications go to `hear`.
-    pub(super) async fn listen(
+    pub async fn listen(
         &self,
         hear: Arc<dyn Fn(&str) + Send + Sync>,
     ) -> Result<Connection, DatabaseError> {
         let (first, mut problems) = (self.primary.load(Ordering::Relaxed), Vec::new());
-        let mut is_full = false;
+        let mut cause = Cause::Other;
         for place in (first..self.hosts.len()).chain(0..first) {
             let (name, config) = &self.hosts[place];
             let problem = match timeout(self.connect_timeout, self.open(config, hear.clone())).await
@@ -72,10 +75,14 @@ impl Connector {
                     return Ok(connection);
                 }
                 Ok(Err(error)) => {
+                    let (problem, code) =
+                        (explain(&error), error.code().map_or("", SqlState::code));
                     // PgBouncer has no code of its own for this.
-                    let problem = explain(&error);
-                    is_full |= error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS)
-                        || problem.contains("max_client_conn");
+                    if code == "53300" || problem.contains("max_client_conn") {
+                        cause = Cause::Full;
+                    } else if self.hosts.len() == 1 && (code.starts_with("28") || code == "3D000") {
+                        cause = Cause::Login;
+                    }
                     problem
                 }
                 Err(_) => format!("no answer in {:?}", self.connect_timeout),
@@ -83,7 +90,7 @@ impl Connector {
             problems.push(format!("{name}: {problem}"));
         }
         let message = format!("cannot use the database at {}", problems.join("; "));
-        Err(DatabaseError { message, is_full })
+        Err(DatabaseError { message, cause })
     }
 
     async fn open(

@@ -24,7 +24,7 @@ pub(super) struct Address {
 
 impl Address {
     /// No error quotes the URL.
-    pub(super) fn parse(url: &str) -> Result<Self, String> {
+    pub(super) fn parse(url: &str, program: &str) -> Result<Self, String> {
         let url = url.trim();
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err("expected postgres://USER:PASSWORD@HOST:PORT/DATABASE".to_owned());
@@ -52,7 +52,8 @@ impl Address {
         }
         let all: Config =
             format!("{start}?{}", kept.join("&")).parse().map_err(|error| explain(&error))?;
-        let hosts: Vec<_> = (0..all.get_hosts().len()).map(|place| for_host(&all, place)).collect();
+        let hosts: Vec<_> =
+            (0..all.get_hosts().len()).map(|place| for_host(&all, place, program)).collect();
         if hosts.is_empty() {
             return Err("it names no host".to_owned());
         }
@@ -61,7 +62,7 @@ impl Address {
     }
 }
 
-fn for_host(all: &Config, place: usize) -> (String, Config) {
+fn for_host(all: &Config, place: usize, program: &str) -> (String, Config) {
     let ports = all.get_ports();
     let (mut one, port) =
         (Config::new(), ports.get(place).or(ports.first()).copied().unwrap_or(5432));
@@ -76,7 +77,7 @@ fn for_host(all: &Config, place: usize) -> (String, Config) {
         .ssl_negotiation(all.get_ssl_negotiation());
     one.channel_binding(all.get_channel_binding())
         .target_session_attrs(TargetSessionAttrs::ReadWrite);
-    one.application_name(all.get_application_name().unwrap_or("sqs-broker"));
+    one.application_name(all.get_application_name().unwrap_or(program));
     one.tcp_user_timeout(SILENCE).keepalives_idle(SILENCE).keepalives_interval(SILENCE / 10);
     all.get_hostaddrs().get(place).map(|&address| one.hostaddr(address));
     all.get_user().map(|user| one.user(user));
@@ -95,7 +96,7 @@ mod tests {
     #[test]
     fn hosts_and_the_modes_that_verify_are_read() {
         let url = "postgres://me:a%3Fb%40@one:1,two/db?sslmode=verify-full&sslrootcert=%2Fca.pem";
-        let Address { hosts, verification, .. } = Address::parse(url).unwrap();
+        let Address { hosts, verification, .. } = Address::parse(url, "").unwrap();
         assert!(hosts.iter().map(|(name, _)| name).eq(["one:1", "two:5432"]));
         assert_eq!(
             (hosts[1].1.get_password(), hosts[1].1.get_ssl_mode()),
@@ -114,7 +115,10 @@ mod tests {
             "postgres://h/db?user=me@corp&password=secret",
             "postgres://me:secret@h?what=1",
         ] {
-            assert!(Address::parse(url).is_err_and(|problem| !problem.contains("secret")), "{url}");
+            assert!(
+                Address::parse(url, "").is_err_and(|problem| !problem.contains("secret")),
+                "{url}"
+            );
         }
     }
 }

@@ -8,18 +8,36 @@ use std::fmt::Display;
 #[error("{message}")]
 pub struct DatabaseError {
     pub(super) message: String,
-    /// Whether it only has no connection to spare.
-    pub(super) is_full: bool,
+    pub(super) cause: Cause,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cause {
+    /// It only has no connection to spare.
+    Full,
+    /// It knows no such role, password or database.
+    Login,
+    Other,
+}
+
+// Open only to the broker.
+#[doc(hidden)]
 impl DatabaseError {
-    pub(super) fn new(message: impl Display) -> Self {
-        Self { message: message.to_string(), is_full: false }
+    pub fn new(message: impl Display) -> Self {
+        Self { message: message.to_string(), cause: Cause::Other }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.cause == Cause::Full
+    }
+
+    pub(crate) fn refuses_login(&self) -> bool {
+        self.cause == Cause::Login
     }
 }
 
 /// One line that has the cause, which the driver's own message leaves out.
-pub(super) fn explain(error: &tokio_postgres::Error) -> String {
+pub fn explain(error: &tokio_postgres::Error) -> String {
     if let Some(refusal) = error.as_db_error() {
         return refusal.message().to_owned();
     }
