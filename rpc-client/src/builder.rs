@@ -45,7 +45,7 @@ impl ClientBuilder {
     /// `name` from there. By default none is passed on.
     ///
     /// A request's own header wins. If the context lacks the header, the request does too, whatever the
-    /// client's [`metadata`](Self::metadata) has.
+    /// client's [`metadata`](Self::metadata) has. No interceptor can change it on such a request.
     pub fn propagate(mut self, name: impl Into<String>) -> Self {
         self.settings.propagated.push(name.into());
         self

@@ -12,7 +12,7 @@ import boto3
 from botocore.config import Config
 
 from install import CACHE, TARGET
-from processes import Command, background, read_line
+from processes import Command, background, cargo_env, read_line
 
 BUILT = TARGET / "debug"
 
@@ -70,6 +70,13 @@ class Broker:
         environment = {**self.env(), **(env or {})}
         with background(command, env=environment, cwd=self.home, **options) as process:
             yield process
+
+    def run_rust_tests(self, binary: str, *selection: str, env: Mapping[str, str]) -> int:
+        """Runs some tests of one of the workspace's test binaries, and says how many passed."""
+        cargo: Command = ["cargo", "test", "--manifest-path", TARGET.parent / "Cargo.toml"]
+        command = [*cargo, "--workspace", "--test", binary, "--", *selection]
+        output = self.run(command, env={**cargo_env(), **env}, timeout=900).stdout
+        return int(output.split("test result: ok. ")[1].split()[0])
 
     def client(self) -> Any:
         """A boto3 client, with which a test prepares queues and checks what others did."""

@@ -87,8 +87,17 @@ class Postgres:
         command: list[str | Path] = [programs() / "postgres", "-D", self.data, "-p", str(self.port)]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, cwd=self.folder, stderr=log, **_as_owner())
-        ready = self.command("pg_isready", "-q")
-        wait_until(lambda: subprocess.run(ready).returncode == 0, "PostgreSQL is ready", 120)
+        process, ready = self.process, self.command("pg_isready", "-q")
+
+        def has_ended_or_is_ready() -> bool:
+            return process.poll() is not None or subprocess.run(ready).returncode == 0
+
+        wait_until(has_ended_or_is_ready, "PostgreSQL is ready", 120)
+        if process.poll() is not None:
+            # After a crash, a child can still be inside a system call.
+            last_words = (self.folder / "log").read_text()[-400:]
+            assert "shared memory block" in last_words, last_words
+            self.start()
 
     def signal(self, number: int) -> None:
         """Signals the server and its children, each of which leads a process group of its own."""

@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 import signal
 import subprocess
 import time
@@ -14,7 +13,7 @@ import install
 import postgres
 from harness import BUILT
 from postgres import PASSWORD
-from processes import cargo_env, free_ports, read_line, wait_until
+from processes import free_ports, read_line, wait_until
 
 pytestmark = pytest.mark.postgres
 TESTS = install.HERE.parent
@@ -24,14 +23,12 @@ RPC, TRANSFERS = BUILT / "sqs-rpc", BUILT / "examples" / "transfers"
 @pytest.mark.parametrize("way", ["direct", "pooled"])
 def test_the_rust_scenarios(broker, server, way):
     with postgres.pooler(server) as pooler:
-        env = cargo_env() | {
+        env = {
             "SQS_RPC_TEST_SERVER": (pooler if way == "pooled" else server).url(),
             "SQS_RPC_TEST_ADMIN": server.url(user="postgres"),
         }
-        test = ["cargo", "test", "--manifest-path", TESTS / "Cargo.toml", "--workspace"]
-        selection = ["--test", "scenarios", "--", "--ignored", "--test-threads=4", "postgres::"]
-        done = broker.run([*test, *selection], env=env, timeout=900)
-    assert int(re.search(r"ok\. (\d+) passed", done.stdout)[1]) >= 10
+        selection = ["--ignored", "--test-threads=4", "postgres::"]
+        assert broker.run_rust_tests("scenarios", *selection, env=env) >= 14
 
 
 def test_the_example_of_a_ledger(broker, server):
@@ -42,7 +39,9 @@ def test_the_example_of_a_ledger(broker, server):
 
 def test_the_command_line(broker, server):
     store = f"--store={server.url()}"
-    with broker.spawn([RPC, "echo", "demo", "--poll-wait=1s", store], stdout=subprocess.PIPE) as echo:
+    with broker.spawn(
+        [RPC, "echo", "demo", "--poll-wait=1s", store], stdout=subprocess.PIPE
+    ) as echo:
         assert read_line(echo) == "serving demo"
         job = broker.run([RPC, "job", "start", "demo", "echo", '"héllo"', store]).stdout.strip()
         assert json.loads(broker.run([RPC, "job", "wait", "demo", job, store]).stdout) == "héllo"

@@ -1,5 +1,6 @@
 """Callers and servers in other languages work with ours."""
 
+import base64
 import json
 import subprocess
 
@@ -95,3 +96,13 @@ def test_the_python_peers_work_on_a_broker_like_aws(start_broker):
 def depth(sqs, queue):
     counts = sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=["All"])["Attributes"]
     return sum(int(n) for name, n in counts.items() if name.startswith("ApproximateNumber"))
+
+
+@pytest.mark.boto3
+def test_python_reads_our_bytes(broker):
+    sqs = broker.client()
+    queue = sqs.create_queue(QueueName="python")["QueueUrl"]
+    assert broker.run_rust_tests("scenarios", "--ignored", "a_request_for_python", env={}) == 1
+    [message] = sqs.receive_message(QueueUrl=queue)["Messages"]
+    text = json.loads(message["Body"])["bytes"]
+    assert base64.b64decode(text, validate=True) == bytes(range(256)) * 2800

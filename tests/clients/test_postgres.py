@@ -5,7 +5,6 @@ SQS_BROKER_TEST_KILLS and SQS_BROKER_TEST_FAILOVERS ask for more than a few of e
 
 import os
 import random
-import re
 import signal
 import subprocess
 import time
@@ -13,13 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-import install
 import nodes
 import postgres
 from harness import BUILT, Broker, running_broker
 from nodes import RefusedError, Traffic
 from postgres import PASSWORD
-from processes import cargo_env, read_line, wait_until
+from processes import read_line, wait_until
 
 pytestmark = pytest.mark.postgres
 
@@ -65,13 +63,8 @@ def suite_env(request, server):
     ],
 )
 def test_a_rust_suite_on_two_nodes(suite_env, tmp_path, test, selection, least):
-    manifest = install.TARGET.parent / "Cargo.toml"
-    command = ["cargo", "test", "--manifest-path", manifest, "--workspace", "--test", test]
-    env = cargo_env() | suite_env | {"PROPTEST_CASES": "40"}
-    done = Broker("http://127.0.0.1:1", tmp_path).run(
-        [*command, "--", *selection], env=env, timeout=900
-    )
-    assert int(re.search(r"ok\. (\d+) passed", done.stdout)[1]) >= least
+    env, no_broker = suite_env | {"PROPTEST_CASES": "40"}, Broker("http://127.0.0.1:1", tmp_path)
+    assert no_broker.run_rust_tests(test, *selection, env=env) >= least
 
 
 def test_fifo_on_two_nodes_has_no_overlap_reordering_loss_or_deadlock(server):

@@ -8,7 +8,7 @@ import pytest
 
 import install
 from harness import BUILT
-from processes import background, cargo_env, free_ports, is_listening, read_line, wait_until
+from processes import background, free_ports, is_listening, read_line, wait_until
 
 pytestmark = pytest.mark.s3
 
@@ -65,11 +65,8 @@ def until_empty(s3, bucket):
 
 
 def test_the_contract_of_every_store(broker, s3_endpoint):
-    manifest = install.TARGET.parent / "Cargo.toml"
-    test = ["cargo", "test", "--manifest-path", manifest, "--workspace", "--test", "scenarios"]
-    env = {**cargo_env(), "SQS_RPC_S3_ENDPOINT": s3_endpoint}
-    output = broker.run([*test, "--", "--ignored", "s3_on_a_server"], env=env, timeout=600).stdout
-    assert "ok. 1 passed" in output
+    env = {"SQS_RPC_S3_ENDPOINT": s3_endpoint}
+    assert broker.run_rust_tests("scenarios", "--ignored", "s3_on_a_server", env=env) == 1
 
 
 @pytest.mark.parametrize("attribute", ["current", "legacy"])

@@ -66,7 +66,7 @@ pub(super) fn message(
 }
 
 /// Refuses what a server would, or what would not do as its sender expects.
-fn check_request(request: &Request, metadata: &Metadata) -> Result<(), Failure> {
+pub(super) fn check_request(request: &Request, metadata: &Metadata) -> Result<(), Failure> {
     if metadata.get(IDEMPOTENCY_KEY).is_some_and(String::is_empty) {
         return Err(Failure::invalid("the idempotency key is empty"));
     }

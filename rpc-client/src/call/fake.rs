@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
-use sqs_rpc_core::protocol::{Record, RecordState, Reply, Status, job_key};
+use sqs_rpc_core::protocol::{MAX_PROGRESS_BYTES, Record, RecordState, Reply, Status, job_key};
 use sqs_rpc_core::runtime::{Backoff, StoreClient};
 use tokio::sync::mpsc;
 use tokio::task::yield_now;
@@ -160,7 +160,11 @@ impl FakeJob {
             return;
         }
         let take = |item: Box<RawValue>| {
-            self.change(move |record, _| record.progress = Some(item.to_string()))
+            self.change(move |record, _| {
+                if item.get().len() <= MAX_PROGRESS_BYTES {
+                    record.progress = Some(item.to_string());
+                }
+            })
         };
         let work = AssertUnwindSafe(run_with_items(&handler, request, take)).catch_unwind();
         let reply = tokio::select! {
@@ -172,6 +176,8 @@ impl FakeJob {
             () = self.until_cancelled() => None,
         };
         self.change(|record, now| {
+            // A rejection stands for a layer's, which comes before the handler has begun.
+            record.run.take_if(|_| reply.as_ref().is_some_and(|it| it.status == Status::Rejected));
             *record = match &reply {
                 Some(reply) => record.done(reply, now),
                 None => record.ended(RecordState::Cancelled, now),

@@ -16,7 +16,7 @@ use super::delay::Due;
 use crate::error::{Execution, Failure, FailureKind};
 
 const MAX_STARTS: usize = 8;
-const CONFLICT: &str = "the idempotency key has started a job with another request or other metadata; \
+const CONFLICT: &str = "the idempotency key has started a job with another request, time or metadata; \
                         to keep users' keys apart, and let their metadata change, name an owner";
 
 /// One start of a job, through all its attempts.
@@ -57,7 +57,10 @@ impl NewJob {
         due: Option<&Due>,
         give_up_at: Instant,
     ) -> Result<Option<String>, Failure> {
-        let (own_id, fingerprint) = (self.id_for(metadata), hash(&[body]));
+        // A start for another time must not seem to have moved the job.
+        let time = due.map(|due| due.when.describe());
+        let fingerprint = hash(&Vec::from_iter([body].into_iter().chain(time.as_deref())));
+        let own_id = self.id_for(metadata);
         // With no owner named, only its headers tell one tenant's start from another's.
         let start = hash_metadata(metadata);
         let headers = self.owner.is_none().then(|| start.clone());
@@ -82,10 +85,9 @@ impl NewJob {
                 }
             }
             if !record.is_claimed(now) {
-                // An earlier start's message may still be on its way.
-                record.time = record.time.max(now + due.map_or(0, |due| millis(due.left())));
-                record.patience = millis(self.patience);
+                (record.time, record.patience) = (now, millis(self.patience));
             }
+            record.due = record.due.max(due.map(|due| now + millis(due.left())));
             Some(record)
         };
         *self.id.lock() = Some(own_id.clone());

@@ -42,6 +42,7 @@ pub(crate) fn perform<T, E: From<Failure>>(
             }
             (Ok(due), Backend::Fake(fake)) => {
                 Box::pin(async {
+                    compose::check_request(request, &request.metadata)?;
                     fake.answer(request.outgoing(due.as_deref())?, kind, deadline).await
                 })
                 .await

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use sqs_rpc_core::protocol::{MAX_RETENTION, Reply, message_size, set_job_id};
+use sqs_rpc_core::protocol::{MAX_RETENTION, Reply, message_size, set_job_id, whole_seconds_in};
 use sqs_rpc_core::runtime::{Payload, PayloadError, StoreClient};
 use sqs_rpc_core::{Metadata, OutgoingMessage, TransportError};
 use tokio::sync::oneshot;
@@ -28,8 +28,10 @@ impl Steps<'_> {
         let expires_at = match (self.kind.lifetime(), self.due) {
             (None, _) => self.kind.awaits_reply().then_some(self.deadline),
             (_, Some(due)) if due.takes_hops() => None,
-            (Some(it), due) => {
-                Some(due.map_or(self.started, |due| due.instant) + it.min(MAX_RETENTION))
+            (Some(lifetime), _) => {
+                let from =
+                    message.delay.map_or(self.started, |it| Instant::now() + whole_seconds_in(it));
+                Some(from + lifetime.min(MAX_RETENTION))
             }
         };
         let appears_at = message.delay.map(|delay| Instant::now() + delay);

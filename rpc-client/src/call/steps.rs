@@ -105,6 +105,14 @@ impl<'a> Steps<'a> {
                 Failure::unsent(FailureKind::Intercepted, format!("an interceptor failed: {error}"))
             })?;
         }
+        // Or one that adds the client's token would lend that to the handler's caller.
+        for name in self.client.settings.propagated.iter().filter(|_| self.request.scope.is_some())
+        {
+            outgoing.metadata.remove(name);
+            outgoing
+                .metadata
+                .extend(self.request.metadata.get(name).map(|it| (name.clone(), it.clone())));
+        }
         Ok(Cow::Owned(outgoing.metadata))
     }
 

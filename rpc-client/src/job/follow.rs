@@ -1,6 +1,7 @@
 //! Reads a job's record, and cancels the job through it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use sqs_rpc_core::protocol::{MAX_RETENTION, Record, RecordState, Reply, Status, job_key};
 use sqs_rpc_core::runtime::Backoff;
@@ -11,6 +12,8 @@ use crate::error::{CallError, Failure, FailureKind};
 use crate::replies::decode;
 use crate::service::Service;
 
+/// Between looks at a job that is not due.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const CANCELLED: &str = "the job was cancelled";
 const LOST: &str = "no server took the job in time; check that one is running, with the same store";
 const UNKNOWN: &str = "it has expired, or has another queue or store";
@@ -26,7 +29,7 @@ enum Purpose {
 /// Following jobs.
 impl Service {
     /// Waits for the result of a job for `M`, however long it runs. It reads the store every two
-    /// seconds, and more often at first.
+    /// seconds, more often at first, and once a minute while a delayed job is far from due.
     ///
     /// # Errors
     /// As a call, and when the job is unknown, lost, cancelled or of another method, or the store
@@ -76,7 +79,7 @@ impl Service {
                 (_, JobState::Lost) => break (FailureKind::JobLost, LOST.to_owned()),
                 _ => looks = looks.saturating_add(1),
             }
-            sleep(Backoff::LOOKS.after(looks)).await;
+            sleep(Backoff::LOOKS.after(looks).max(LONGEST_PAUSE.min(status.due_in / 2))).await;
         };
         Err(Failure::unsure(kind, message))
     }
@@ -122,6 +125,7 @@ pub struct JobStatus {
     /// None for a job of release 0.1.
     method: Option<Arc<str>>,
     state: JobState,
+    due_in: Duration,
     progress: Option<String>,
     reply: Option<Reply>,
 }
@@ -158,7 +162,15 @@ impl JobStatus {
             RecordState::Cancelled => JobState::Cancelled,
             RecordState::Lost => JobState::Lost,
         };
-        Self { method: record.job.map(|job| job.method), state, progress: record.progress, reply }
+        let due = record.due.filter(|_| state == JobState::Queued).unwrap_or(0);
+        let due_in = Duration::from_millis(due.saturating_sub(now));
+        Self {
+            method: record.job.map(|job| job.method),
+            state,
+            due_in,
+            progress: record.progress,
+            reply,
+        }
     }
 
     /// How far it has come.

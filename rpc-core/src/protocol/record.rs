@@ -20,6 +20,8 @@ use crate::contract::Metadata;
 pub const RECORDS: &str = "records/";
 /// The largest item that a job keeps as its progress.
 pub const MAX_PROGRESS_BYTES: usize = 16 * 1024;
+/// A delayed request looks at its record once a day, and must find there that its job has ended.
+const UNTIL_NEXT_LOOK: u64 = 2 * 24 * 60 * 60 * 1000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Record {
@@ -30,8 +32,11 @@ pub struct Record {
     pub fingerprint: String,
     /// The run that has claimed it.
     pub run: Option<Arc<str>>,
-    /// When the claim lapses. With none, from when it is free to run, or when it ended.
+    /// When the claim lapses. With none, since when it has been free, or when it ended.
     pub time: u64,
+    /// When a delayed job's last start is due.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub due: Option<u64>,
     /// How long a job may be free before it is lost.
     pub patience: u64,
     /// How long it is kept after it has ended.
@@ -200,11 +205,13 @@ impl Record {
         let is_free = self.state == RecordState::Open && !self.is_claimed(now);
         match is_free {
             true if self.cancel => Some(self.ended(RecordState::Cancelled, now)),
-            true if now > self.time.saturating_add(self.patience) => {
-                Some(self.ended(RecordState::Lost, self.time.saturating_add(self.patience)))
-            }
+            true if now > self.lost_at() => Some(self.ended(RecordState::Lost, self.lost_at())),
             _ => None,
         }
+    }
+
+    fn lost_at(&self) -> u64 {
+        self.time.max(self.due.unwrap_or(0)).saturating_add(self.patience)
     }
 
     /// Its result, if it is done.
@@ -214,8 +221,9 @@ impl Record {
 
     /// Whether it counts as gone.
     pub fn is_expired(&self, now: u64) -> bool {
-        let patience = if self.state == RecordState::Open { self.patience } else { 0 };
-        now > self.time.saturating_add(patience).saturating_add(self.retention)
+        let end = if self.is_open() { self.lost_at() } else { self.time };
+        let is_awaited = self.due.is_some_and(|due| due > end);
+        now > end.saturating_add(self.retention.max(if is_awaited { UNTIL_NEXT_LOOK } else { 0 }))
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {

@@ -54,7 +54,7 @@ impl Log {
                 error,
             ),
             (Event::Copied(Target::NextHop, Err(error)), _) => warn(
-                "a delayed request was kept, as its copy could not be sent; the server needs \
+                "a delayed request was kept, as its copy could not be sent; that needs \
                  sqs:SendMessage on its own queue",
                 error,
             ),

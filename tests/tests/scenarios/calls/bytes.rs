@@ -1,7 +1,7 @@
 //! Bytes in requests and responses.
 
 use serde::{Deserialize, Serialize};
-use sqs_rpc_client::{Blob, Method};
+use sqs_rpc_client::{Blob, Client, Method, SqsTransport};
 
 use crate::world::{World, start};
 
@@ -30,3 +30,12 @@ async fn seven_hundred_kilobytes_need_no_store(world: World) {
 }
 
 on_any_endpoint!(seven_hundred_kilobytes_need_no_store);
+
+#[tokio::test]
+#[ignore = "`tests/clients/run -k bytes` reads it with Python"]
+async fn a_request_for_python() {
+    let client =
+        Client::builder(SqsTransport::from_env().await).send_only().connect().await.unwrap();
+    let bytes = Blob::from(Vec::from_iter((0..=255).cycle().take(700 << 10)));
+    client.service("python").await.unwrap().send(Reverse { bytes }).await.unwrap();
+}

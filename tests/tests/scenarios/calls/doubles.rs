@@ -110,7 +110,7 @@ async fn a_fake_runs_jobs_by_the_real_rules() {
     sleep(secs(599)).await;
     assert_eq!(state(&id).await, JobState::Queued);
     sleep(secs(130)).await;
-    assert_eq!(start(3).await.unwrap(), id);
+    assert_eq!(start(3).delay(secs(600)).await.unwrap(), id);
     assert_eq!(start(4).await.unwrap_err().rejection().unwrap().code(), RejectionCode::Conflict);
     let status = service.job_status(&id).await.unwrap();
     assert_eq!((status.state(), status.progress::<Count>().unwrap().0), (JobState::Running, 1));
@@ -123,6 +123,7 @@ async fn a_fake_runs_jobs_by_the_real_rules() {
         sleep(secs(3000)).await;
         assert_fails(service.attach::<Count>(&id).await, FailureKind::Cancelled, may, "cancelled");
     }
+    service.start(count(1, secs(0))).idempotency_key("").await.unwrap_err();
     let id = service.start(count(0, secs(0))).await.unwrap();
     assert_eq!(
         rejection(&service.attach::<Count>(&id).await),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sqs_rpc_client::{Client, ReceiveOptions, Service, Transport, to_json};
+use sqs_rpc_client::{Client, Outgoing, ReceiveOptions, Service, Transport, to_json};
 use sqs_rpc_server::{Context, Outcome, Server};
 use sqs_rpc_tests::FaultyStore;
 use tokio::time::Instant;
@@ -73,7 +73,12 @@ async fn only_the_named_headers_follow_a_call_and_the_clients_own_never_stand_in
     let (world, store) = (World::in_process(), FaultyStore::default());
     let _serving = world.serve_with(&store).await;
     let builder = || Client::builder(world.sqs()).store(store.clone()).propagate("token");
-    let builder_with_headers = builder().metadata("token", "service").metadata("from", "relay");
+    let add_token = async |mut request: Outgoing| {
+        request.metadata_mut().insert("token".into(), "service".into());
+        Ok(request)
+    };
+    let builder_with_headers =
+        builder().metadata("token", "old").metadata("from", "relay").intercept(add_token);
     let (client, work) = connect_as(builder_with_headers).await;
     let ada = Context::for_test().with_metadata("token", "ada").with_metadata("other", "secret");
     let last_headers = async |runs: usize| {

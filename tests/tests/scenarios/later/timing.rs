@@ -142,3 +142,12 @@ async fn a_day_of_delay_costs_under_400_requests() {
     let cost = 4 * (requests(Some(DAY / 4)).await - requests(None).await);
     assert!((288..400).contains(&cost), "{cost}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lifetime_is_not_spent_on_the_rounding_of_a_delay() {
+    let world = World::in_process();
+    let serving = world.serve().await;
+    let (_client, service) = world.connect().await;
+    service.send(echo(1)).delay(millis(1500)).expires_in(millis(400)).await.unwrap();
+    serving.until(Outcome::Completed, 1).await;
+}

@@ -107,7 +107,7 @@ impl Till {
         };
         match pay {
             Pay::Decline => return Err(Trouble::Lasting),
-            Pay::BesideAnother => drop(self.both.wait().await),
+            Pay::BesideAnother => _ = self.both.wait().await,
             Pay::CommitLate => {
                 tokio::spawn(async move {
                     self.go_on.notified().await;
