@@ -28,7 +28,7 @@ def test_the_rust_scenarios(broker, server, way):
             "SQS_RPC_TEST_ADMIN": server.url(user="postgres"),
         }
         selection = ["--ignored", "--test-threads=4", "postgres::"]
-        assert broker.run_rust_tests("scenarios", *selection, env=env) >= 14
+        assert broker.run_rust_tests("scenarios", *selection, env=env) >= 17
 
 
 def test_the_example_of_a_ledger(broker, server):
@@ -45,6 +45,10 @@ def test_the_command_line(broker, server):
         assert read_line(echo) == "serving demo"
         job = broker.run([RPC, "job", "start", "demo", "echo", '"héllo"', store]).stdout.strip()
         assert json.loads(broker.run([RPC, "job", "wait", "demo", job, store]).stdout) == "héllo"
+        server.crash()
+        call = [RPC, "call", "demo", "echo", "1", "--idempotency-key=k", "--timeout=4s"]
+        assert "store is down" in broker.run(call, check=False).stderr
+        server.start()
     for url, cause in [
         (server.url(password=PASSWORD + "x"), "password authentication failed"),
         (server.url().replace(f":{server.port}", f":{free_ports(1)[0]}"), "refused"),

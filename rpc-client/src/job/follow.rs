@@ -99,6 +99,18 @@ impl Service {
         };
         let read = || async {
             let record = store.peek(&key).await?.filter(|record| record.has_job_id(id));
+            if let Some(open) = &record
+                && let Some(result) = store.unrecorded_result(&key, open).await?
+            {
+                let adopt = |record: Option<&Record>, now| {
+                    Some(
+                        record
+                            .filter(|it| it.has_job_id(id) && it.is_open())?
+                            .ended_as(&result, now),
+                    )
+                };
+                return store.update(&key, adopt).await;
+            }
             let is_done = record.as_ref().is_some_and(|it| it.state == RecordState::Done);
             match is_done && purpose == Purpose::Result
                 || change(record.as_ref(), store.now()).is_some()

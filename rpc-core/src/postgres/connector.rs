@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use deadpool_postgres::ClientWrapper;
+use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{AsyncMessage, Client, Config, IsolationLevel, Transaction};
@@ -59,6 +60,15 @@ impl Connector {
         self.listen(Arc::new(|_| ())).await
     }
 
+    /// Closes `connection` in the middle of a statement. One that waits for a lock would otherwise keep
+    /// its place among the database's connections for as long as that lasts.
+    pub fn abandon(&self, connection: Connection) {
+        let (tls, patience) = (self.tls.clone(), self.connect_timeout);
+        let cancel =
+            async move { timeout(patience, connection.cancel_token().cancel_query(tls)).await };
+        let _unless_it_has_ended = Handle::try_current().map(|runtime| runtime.spawn(cancel));
+    }
+
     /// A connection whose notifications go to `hear`.
     pub async fn listen(
         &self,
@@ -68,8 +78,12 @@ impl Connector {
         let mut cause = Cause::Other;
         for place in (first..self.hosts.len()).chain(0..first) {
             let (name, config) = &self.hosts[place];
-            let problem = match timeout(self.connect_timeout, self.open(config, hear.clone())).await
-            {
+            // Whoever gives up on a silent host must not start there again.
+            let next = (place + 1) % self.hosts.len();
+            let giving_up = scopeguard::guard((), |()| self.primary.store(next, Ordering::Relaxed));
+            let opened = timeout(self.connect_timeout, self.open(config, hear.clone())).await;
+            scopeguard::ScopeGuard::into_inner(giving_up);
+            let problem = match opened {
                 Ok(Ok(connection)) => {
                     self.primary.store(place, Ordering::Relaxed);
                     return Ok(connection);

@@ -191,6 +191,11 @@ impl Steps<'_> {
                     None => waiting.await,
                 }
             }
+            Obstacle::Store(error)
+                if delivery.is_call() && executor.dispatcher.is_once(delivery) =>
+            {
+                Err(self.refuse(Answer::internal(STORE_DOWN, error.to_string())))
+            }
             // An outage can last, and in their slots those that wait for it would keep out all others.
             _ if delivery.is_call() => {
                 Err(self.overloaded("too many requests are waiting for the store"))

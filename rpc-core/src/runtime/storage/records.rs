@@ -103,6 +103,19 @@ impl StoreClient {
         Ok(job.ended_as(&winner, job.time))
     }
 
+    /// The result of a job whose server has gone, if its handler had committed one.
+    pub async fn unrecorded_result(
+        &self,
+        key: &str,
+        job: &Record,
+    ) -> Result<Option<Record>, StoreError> {
+        let is_left = job.is_open() && !job.is_claimed(self.now());
+        match job.job.as_ref().filter(|details| details.is_once && is_left) {
+            Some(details) => self.result(&job_result_key(key, &details.secret)).await,
+            None => Ok(None),
+        }
+    }
+
     /// Writes `result` unless `key` has one, and gives the one that stands.
     pub async fn decide(&self, key: &str, result: Record) -> Result<Record, StoreError> {
         if self.put(key, result.encode().into(), Condition::Absent).await? {

@@ -35,7 +35,7 @@ END $$;
 -- Only its commit shows that: no COMMIT statement is running then.
 CREATE FUNCTION sqs_rpc.refuse_lone_completion() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    IF current_query() ~* '\m(commit|end|constraints|prepare transaction)\M' THEN
+    IF current_query() ~* '(^|;|\n|\*/)\s*(commit|end|set\s+constraints|prepare\s+transaction)\M' THEN
         RETURN NULL;
     END IF;
     RAISE 'sqs_rpc.complete ran outside a transaction; run it in the transaction that has the effect';

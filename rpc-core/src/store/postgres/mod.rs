@@ -20,7 +20,7 @@ use crate::protocol::{RESULT_RETENTION, RESULTS};
 const MAX_CONNECTIONS: usize = 8;
 const SCHEMA_PATIENCE: Duration = Duration::from_secs(30);
 /// How long to wait for one of our connections when the database has no other.
-const FULL_PAUSE: Duration = Duration::from_millis(10);
+const FULL_PAUSE: Duration = Duration::from_millis(100);
 
 type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
@@ -72,9 +72,8 @@ impl PostgresStore {
     }
 
     async fn query(&self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, StoreError> {
-        // One that is dropped in the middle of a statement is closed, or the next would wait behind that.
-        let connection =
-            scopeguard::guard(self.connection().await?, |it| drop(managed::Object::take(it)));
+        let abandon = |connection| self.pool.manager().abandon(managed::Object::take(connection));
+        let connection = scopeguard::guard(self.connection().await?, abandon);
         let result = loop {
             match connection.query_typed(sql, parameters).await {
                 // Where the database's default isolation is stricter, that is how a race is lost.
@@ -82,9 +81,10 @@ impl PostgresStore {
                 result => break result,
             }
         };
-        // Any other failure may come of the connection, as when its host is no longer the primary.
-        if result.as_ref().err().is_none_or(is_refusal) {
-            drop(ScopeGuard::into_inner(connection));
+        let connection = ScopeGuard::into_inner(connection);
+        // The failure may come of the connection, as when its host is no longer the primary.
+        if result.as_ref().is_err_and(|error| !is_refusal(error)) {
+            drop(managed::Object::take(connection));
         }
         result.map_err(|error| match is_refusal(&error) {
             true => StoreError::refused(format_args!("the database refused: {}", explain(&error))),

@@ -58,9 +58,13 @@ impl<M: Method> Once<M> {
     /// retries its transaction can call this again.
     ///
     /// # Errors
-    /// When the response has no JSON form, as with NaN.
+    /// When the response has no JSON form, as with NaN, or is over the server's `max_payload_bytes`.
     pub fn complete(&self, response: &M::Response) -> Result<Completion, serde_json::Error> {
         let record = self.slot.record(Reply::new(Status::Ok, to_json(response)?));
+        // Its effect would commit, and its caller be told of a failure.
+        if let Some(failure) = record.reply().filter(|reply| reply.status != Status::Ok) {
+            return Err(serde::ser::Error::custom(failure.explanation()));
+        }
         Ok(Completion { text: completion_text(&self.slot.key, &record) })
     }
 }
@@ -76,7 +80,7 @@ pub struct Completion {
 
 impl Completion {
     /// The statement, for any driver. It fails if the operation already has a result, and so takes
-    /// this run's effect with it.
+    /// this run's effect with it. Never catch that failure with a savepoint.
     pub const SQL: &'static str = "SELECT sqs_rpc.complete($1)";
 
     /// The statement's parameter.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqs_rpc_core::protocol::{
-    Record, RecordState, Reply, Status, hash_metadata, job_key, read_metadata,
+    RESULT_RETENTION, Record, RecordState, Reply, Status, hash_metadata, job_key, millis,
+    read_metadata,
 };
 
 use super::claim::{Claim, Finished};
@@ -28,8 +29,11 @@ impl Records {
             let record =
                 record.filter(|it| it.has_job_id(id) && it.is_open() && !it.is_claimed(now))?;
             let mut chosen = record.due_end(now).unwrap_or_else(|| record.unclaimed());
-            let may_commit = is_once && chosen.is_open();
-            chosen.job.iter_mut().for_each(|job| job.is_once |= may_commit);
+            if is_once && chosen.is_open() {
+                chosen.job.iter_mut().for_each(|job| job.is_once = true);
+                // Only the record ties its idempotency key to its result.
+                chosen.retention = chosen.retention.max(millis(RESULT_RETENTION));
+            }
             Some(chosen)
         };
         let record = match self.claim(&key, run, LOOK_INTERVAL, None, choose).await? {

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use super::completion::ResultSlot;
 use super::keys::{OTHER_BODY, OTHER_HEADERS, Operation};
 use super::records::Records;
-use crate::delivery::{Answer, Handled};
+use crate::delivery::{Answer, Handled, Run};
 
 /// How long the store is tried after a run. Longer than a frozen run can keep its result undecided.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -39,6 +39,7 @@ impl Records {
         &self,
         operation: Operation<'_>,
         name: Name<'_>,
+        run: &Run,
         handler: impl FnOnce(ResultSlot) -> F,
     ) -> Handled {
         let (slot, earlier) = self.find_result(&operation, name).await?;
@@ -48,6 +49,7 @@ impl Records {
         let own = handler(slot.clone()).await;
         // A one-way request that has failed is meant to run again. A job is decided as it is recorded.
         let is_final = own.reply.status == Status::Error && !own.retryable && !operation.is_one_way;
+        let is_final = is_final && run.is_whole(&own);
         let decide = || async {
             match is_final {
                 true => {
@@ -76,8 +78,10 @@ impl Records {
         &Operation { method, caller, key, body, metadata, .. }: &Operation<'_>,
         name: Name<'_>,
     ) -> Result<(ResultSlot, Option<Record>), StoreError> {
+        // A job's record may wait as long again for someone to look at it, and then goes by this.
+        let spans = if matches!(name, Name::Job(_)) { 3 } else { 1 };
+        let retention = self.expiry.max(spans * RESULT_RETENTION);
         let look = async |key: String, fingerprint, metadata| {
-            let retention = self.expiry.max(RESULT_RETENTION);
             let mut blank = Record::new(fingerprint, self.store.now(), retention, None);
             blank.metadata = metadata;
             let result = self.store.result(&key).await?;
@@ -97,7 +101,8 @@ impl Records {
         // With no caller named, only its headers tell one tenant's request from another's. A named
         // caller's request may have run before the server named its callers.
         let (slot, result) = look(place(""), hash(&[body]), Some(hash_metadata(metadata))).await?;
-        match caller {
+        // Every delivery of one request has the same headers, whatever each server calls its caller.
+        match caller.filter(|_| matches!(name, Name::Key)) {
             Some(caller) if !result.as_ref().is_some_and(|result| is_for(result, &slot)) => {
                 look(place(caller), slot.blank.fingerprint, None).await
             }

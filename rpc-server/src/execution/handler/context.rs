@@ -124,7 +124,9 @@ impl Context {
                 "the method runs once for each request, so give the request a CorrelationId";
             return Ok(Answer::rejected(Rejection::invalid_argument(problem)));
         };
-        records.commit_once(self.operation(key), name, |slot| handler(slot, self.clone())).await
+        records
+            .commit_once(self.operation(key), name, &self.run, |slot| handler(slot, self.clone()))
+            .await
     }
 
     fn operation<'a>(&'a self, key: &'a str) -> Operation<'a> {

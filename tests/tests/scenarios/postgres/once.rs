@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use sqs_broker::{Broker, Clock};
 use sqs_rpc::store::MemoryStore;
 use sqs_rpc::{
-    CallError, Client, Completed, Completion, Execution, FailureKind, JobState, Limits, Method,
-    Next, Once, Outcome, ReceiveOptions, RejectionCode, Request, Server, ServerBuilder, Service,
-    Sweeper, Transport, from_fn,
+    CallError, Client, Completed, Completion, Context, Execution, FailureKind, JobState, Limits,
+    Method, Next, Once, Outcome, ReceiveOptions, RejectionCode, Request, Server, ServerBuilder,
+    Service, Sweeper, Transport, from_fn,
 };
 use tokio::sync::{Barrier, Notify};
 use tokio::time::sleep;
@@ -26,6 +26,7 @@ enum Pay {
     Plainly,
     BesideAnother,
     Decline,
+    DeclineFirstIfCancelled,
     /// Its commit succeeds, now or in a moment, but the handler sees an error.
     LoseAcknowledgement {
         is_retryable: bool,
@@ -76,7 +77,7 @@ impl Till {
             (self.clone(), Server::builder(self.world.sqs(), QUEUE).create_queue());
         server
             .store(self.database.store().await)
-            .route_once(move |pay, once, _| till.clone().pay(pay, once))
+            .route_once(move |pay, once, context| till.clone().pay(pay, once, context))
     }
 
     async fn connect(&self) -> (Client, Service) {
@@ -87,7 +88,12 @@ impl Till {
         self.database.numbers("SELECT receipt FROM ledger ORDER BY 1").await
     }
 
-    async fn pay(self: Arc<Self>, pay: Pay, once: Once<Pay>) -> Result<Completed<Pay>, Trouble> {
+    async fn pay(
+        self: Arc<Self>,
+        pay: Pay,
+        once: Once<Pay>,
+        context: Context,
+    ) -> Result<Completed<Pay>, Trouble> {
         let (sql, run) = (connect(&self.database.url).await, self.runs.fetch_add(1, Relaxed));
         if pay != Pay::OutsideATransaction {
             sql.batch_execute("BEGIN").await.unwrap();
@@ -107,6 +113,10 @@ impl Till {
         };
         match pay {
             Pay::Decline => return Err(Trouble::Lasting),
+            Pay::DeclineFirstIfCancelled if run == 0 => {
+                context.cancelled().await;
+                return Err(Trouble::Lasting);
+            }
             Pay::BesideAnother => _ = self.both.wait().await,
             Pay::CommitLate => {
                 tokio::spawn(async move {
@@ -205,12 +215,14 @@ async fn a_commit_counts_whatever_the_handler_makes_of_it() {
 #[ignore = "it needs a server"]
 async fn a_job_that_has_committed_is_neither_cancelled_nor_lost() {
     let till = Till::new(ISOLATIONS[0]).await;
-    for (number, (crashes, cancels)) in
-        [(false, true), (true, true), (true, false)].into_iter().enumerate()
+    for (number, (crashes, cancels, patience)) in
+        [(false, true, 99), (true, true, 99), (true, false, 1), (true, false, 9999)]
+            .into_iter()
+            .enumerate()
     {
         let serving = start(till.server().await).await;
         let (_client, service) = till.connect().await;
-        let id = service.start(Pay::HangAfterCommit).start_within(secs(3)).await.unwrap();
+        let id = service.start(Pay::HangAfterCommit).start_within(secs(patience)).await.unwrap();
         until(async || till.ledger().await.len() > number).await;
         let left_running = if crashes {
             serving.crash().await;
@@ -226,7 +238,49 @@ async fn a_job_that_has_committed_is_neither_cancelled_nor_lost() {
             serving.stop().await;
         }
     }
-    assert_eq!(till.runs.load(Relaxed), 3);
+    assert_eq!(till.runs.load(Relaxed), 4);
+}
+
+#[tokio::test]
+#[ignore = "it needs a server"]
+async fn a_jobs_key_holds_for_longer_than_it_asks_to_be_kept() {
+    let clock = Clock::manual();
+    let till = Till::on(Broker::builder().clock(clock.clone()).build(), ISOLATIONS[0]).await;
+    let _serving = start(till.server().await).await;
+    let (_client, service) = till.connect().await;
+    for _ in 0..2 {
+        let id = service.start(Pay::Plainly).idempotency_key("k").keep_for(secs(60)).await.unwrap();
+        assert_eq!(service.attach::<Pay>(&id).await.unwrap(), 1);
+        clock.advance(secs(28 * 86_400));
+    }
+}
+
+#[tokio::test]
+#[ignore = "it needs a server"]
+async fn an_error_that_comes_of_a_cancel_is_no_result() {
+    let till = Till::new(ISOLATIONS[0]).await;
+    let _serving = start(till.server().await).await;
+    let (_client, service) = till.connect().await;
+    let call = || service.call(Pay::DeclineFirstIfCancelled).idempotency_key("k");
+    call().timeout(secs(3)).await.unwrap_err();
+    assert_eq!(vec![call().await.unwrap()], till.ledger().await);
+}
+
+#[tokio::test]
+#[ignore = "it needs a server"]
+async fn a_request_is_the_same_to_servers_that_name_its_caller_differently() {
+    let till = Till::new(ISOLATIONS[0]).await;
+    for name in ["ada", "user/ada"] {
+        let layer = from_fn(move |mut request: Request, next: Next| {
+            request.set_caller(name);
+            next.run(request)
+        });
+        let serving = start(till.server().await.layer(layer)).await;
+        till.world.post(QUEUE, r#""Plainly""#, &[("Method", "pay"), ("CorrelationId", "c")]).await;
+        serving.until(Outcome::Completed, 1).await;
+        serving.stop().await;
+    }
+    assert_eq!(till.ledger().await, [1]);
 }
 
 #[tokio::test]
@@ -371,5 +425,8 @@ async fn a_database_that_denies_lacks_the_schema_or_is_down_is_named_as_the_caus
         let failed = service.call(Pay::Plainly).timeout(secs(22)).await;
         assert_fails(failed, FailureKind::Internal, Execution::MayHaveRun, answer);
         assert!(log.take().contains(cause) && till.runs.load(Relaxed) == 0, "{mishap}");
+        let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted
+            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+        until(async || till.database.numbers(waiting).await == [0]).await;
     }
 }
