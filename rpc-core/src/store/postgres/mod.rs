@@ -1,36 +1,34 @@
 //! A store in PostgreSQL. Each operation is one statement, so nothing rests on a session.
 
+mod database;
+mod reads;
 mod schema;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use deadpool::managed::{self, Pool, PoolError, QueueMode};
-use scopeguard::ScopeGuard;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_postgres::Row;
-use tokio_postgres::error::SqlState;
-use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::types::Type;
 
+use self::database::{Database, Parameters, malformed};
+use self::reads::Reads;
 use super::interface::{Condition, Entry, Object, Store, StoreError, Version};
-use crate::postgres::{Connector, explain};
+use crate::postgres::Connector;
 use crate::protocol::{RESULT_RETENTION, RESULTS};
 
-const MAX_CONNECTIONS: usize = 8;
 const SCHEMA_PATIENCE: Duration = Duration::from_secs(30);
-/// How long to wait for one of our connections when the database has no other.
-const FULL_PAUSE: Duration = Duration::from_millis(100);
-
-type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
 /// A store in the schema `sqs_rpc` of a PostgreSQL database. It needs the feature `postgres`.
 ///
 /// Clones share up to eight connections, and a server opens up to eight more for its claims.
 #[derive(Clone, derive_more::Debug)]
-#[debug("PostgresStore({:?})", self.pool.manager().primary())]
+#[debug("PostgresStore({:?})", self.database.connector().primary())]
 pub struct PostgresStore {
-    pool: Pool<Connector>,
+    database: Arc<Database>,
+    objects: Arc<Reads>,
+    results: Arc<Reads>,
 }
 
 impl PostgresStore {
@@ -42,7 +40,7 @@ impl PostgresStore {
     pub async fn connect(url: impl AsRef<str>) -> Result<Self, StoreError> {
         let store =
             Self::new(Connector::new(url.as_ref(), "sqs-rpc").map_err(StoreError::refused)?);
-        let mut connection = store.connection().await?;
+        let mut connection = store.database.connection().await?;
         let prepared = timeout(SCHEMA_PATIENCE, schema::prepare(&mut connection)).await;
         let prepared =
             prepared.map_err(|_| StoreError::transient("the schema sqs_rpc is locked"))?;
@@ -50,64 +48,14 @@ impl PostgresStore {
     }
 
     fn new(connector: Connector) -> Self {
-        // The connection that was used last has the warmest caches.
-        let pool = Pool::builder(connector).max_size(MAX_CONNECTIONS).queue_mode(QueueMode::Lifo);
-        Self { pool: pool.build().expect("it has no timeout, and so needs no runtime") }
+        let [objects, results] =
+            ["sqs_rpc.objects", "sqs_rpc.results"].map(Reads::new).map(Arc::new);
+        Self { database: Arc::new(Database::new(connector)), objects, results }
     }
 
-    async fn connection(&self) -> Result<managed::Object<Connector>, StoreError> {
-        loop {
-            match self.pool.get().await {
-                Ok(connection) => return Ok(connection),
-                Err(PoolError::Backend(it)) if it.is_full() && self.pool.status().size > 0 => {
-                    sleep(FULL_PAUSE).await;
-                }
-                Err(PoolError::Backend(it)) if it.refuses_login() => {
-                    return Err(StoreError::refused(it));
-                }
-                Err(PoolError::Backend(error)) => return Err(StoreError::transient(error)),
-                Err(error) => return Err(StoreError::transient(error)),
-            }
-        }
+    fn reads(&self, key: &str) -> &Reads {
+        if key.starts_with(RESULTS) { &self.results } else { &self.objects }
     }
-
-    async fn query(&self, sql: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, StoreError> {
-        let abandon = |connection| self.pool.manager().abandon(managed::Object::take(connection));
-        let connection = scopeguard::guard(self.connection().await?, abandon);
-        let result = loop {
-            match connection.query_typed(sql, parameters).await {
-                // Where the database's default isolation is stricter, that is how a race is lost.
-                Err(error) if error.code() == Some(&SqlState::T_R_SERIALIZATION_FAILURE) => {}
-                result => break result,
-            }
-        };
-        let connection = ScopeGuard::into_inner(connection);
-        // The failure may come of the connection, as when its host is no longer the primary.
-        if result.as_ref().is_err_and(|error| !is_refusal(error)) {
-            drop(managed::Object::take(connection));
-        }
-        result.map_err(|error| match is_refusal(&error) {
-            true => StoreError::refused(format_args!("the database refused: {}", explain(&error))),
-            false => {
-                StoreError::transient(format_args!("the database failed: {}", explain(&error)))
-            }
-        })
-    }
-}
-
-/// Whether a right or a part of the schema is missing, or a value is over a limit.
-fn is_refusal(error: &tokio_postgres::Error) -> bool {
-    error
-        .code()
-        .is_some_and(|it| ["22", "3F", "42", "54"].iter().any(|class| it.code().starts_with(class)))
-}
-
-fn table(key: &str) -> &'static str {
-    if key.starts_with(RESULTS) { "sqs_rpc.results" } else { "sqs_rpc.objects" }
-}
-
-fn malformed(error: tokio_postgres::Error) -> StoreError {
-    StoreError::refused(format_args!("the schema sqs_rpc has been changed: {}", explain(&error)))
 }
 
 #[async_trait]
@@ -117,15 +65,7 @@ impl Store for PostgresStore {
     }
 
     async fn get(&self, key: &str, limit: usize) -> Result<Option<Object>, StoreError> {
-        let (table, limit) = (table(key), i32::try_from(limit).unwrap_or(1 << 30));
-        let sql =
-            format!("SELECT substr(bytes, 1, $2), uuid_send(version) FROM {table} WHERE key = $1");
-        let rows = self.query(&sql, &[(&key, Type::TEXT), (&limit, Type::INT4)]).await?;
-        let object = |row: &Row| {
-            let (bytes, version): (&[u8], &[u8]) = (row.try_get(0)?, row.try_get(1)?);
-            Ok(Object::new(bytes.into(), Version::new(version)))
-        };
-        rows.first().map(object).transpose().map_err(malformed)
+        self.reads(key).get(&self.database, key, limit).await
     }
 
     async fn put(
@@ -135,7 +75,7 @@ impl Store for PostgresStore {
         condition: Condition,
     ) -> Result<bool, StoreError> {
         const CHANGE: &str = "SET bytes = $2, version = DEFAULT, modified = DEFAULT";
-        let table = table(key);
+        let table = self.reads(key).table;
         let insert = format!("INSERT INTO {table} (key, bytes) VALUES ($1, $2) ON CONFLICT");
         let (sql, version) = match &condition {
             Condition::Always => (format!("{insert} (key) DO UPDATE {CHANGE}"), None),
@@ -147,15 +87,15 @@ impl Store for PostgresStore {
         };
         let parameters: Parameters<'_> =
             &[(&key, Type::TEXT), (&&*bytes, Type::BYTEA), (&version, Type::BYTEA)];
-        Ok(!self.query(&format!("{sql} RETURNING true"), parameters).await?.is_empty())
+        Ok(!self.database.query(&format!("{sql} RETURNING true"), parameters).await?.is_empty())
     }
 
     async fn delete(&self, key: &str, version: Option<&Version>) -> Result<(), StoreError> {
-        let (table, version) = (table(key), version.map(Version::as_bytes));
+        let (table, version) = (self.reads(key).table, version.map(Version::as_bytes));
         let sql = format!(
             "DELETE FROM {table} WHERE key = $1 AND ($2 IS NULL OR uuid_send(version) = $2)"
         );
-        self.query(&sql, &[(&key, Type::TEXT), (&version, Type::BYTEA)]).await.map(drop)
+        self.database.query(&sql, &[(&key, Type::TEXT), (&version, Type::BYTEA)]).await.map(drop)
     }
 
     /// It leaves out results that are too young to have expired, since a sweep would read each.
@@ -165,13 +105,13 @@ impl Store for PostgresStore {
                 WHERE key > $1 AND modified < now() - make_interval(secs => $2) ORDER BY key LIMIT 1000)
             ORDER BY key LIMIT 1000";
         let age = RESULT_RETENTION.as_secs_f64();
-        let rows = self.query(sql, &[(&after, Type::TEXT), (&age, Type::FLOAT8)]).await?;
+        let rows = self.database.query(sql, &[(&after, Type::TEXT), (&age, Type::FLOAT8)]).await?;
         let entry = |row: &Row| Ok(Entry::new(row.try_get(0)?, row.try_get(1)?));
         rows.iter().map(entry).collect::<Result<_, _>>().map_err(malformed)
     }
 
     fn with_own_connections(&self) -> Option<Arc<dyn Store>> {
-        Some(Arc::new(Self::new(self.pool.manager().clone())))
+        Some(Arc::new(Self::new(self.database.connector().clone())))
     }
 
     fn takes_completions(&self) -> bool {
@@ -180,6 +120,6 @@ impl Store for PostgresStore {
 
     async fn wait_for_completions(&self, key: &str) -> Result<(), StoreError> {
         let sql = "SELECT FROM pg_advisory_xact_lock(hashtext('sqs_rpc'), hashtext($1))";
-        self.query(sql, &[(&key, Type::TEXT)]).await.map(drop)
+        self.database.query(sql, &[(&key, Type::TEXT)]).await.map(drop)
     }
 }
