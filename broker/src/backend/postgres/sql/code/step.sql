@@ -165,8 +165,8 @@ BEGIN
     END IF;
 END $$;
 
--- What `receive` would do for a standard queue with no tenants, all at once. `counts` is null if a
--- limit, a timeout of zero or a dead letter is in the way.
+-- What `receive` would do for a queue with no tenants, all at once. `counts` is null if a limit, a timeout
+-- of zero, an attempt id, a dead letter or a FIFO group of several messages is in the way.
 CREATE FUNCTION @receive_at_once(INOUT q state, polls @poll[], OUT counts integer[], OUT messages message[])
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -178,13 +178,17 @@ DECLARE
     untils bigint[] := '{}';
 BEGIN
     FOREACH p IN ARRAY polls LOOP
-        IF p.most_if_short IS NOT NULL OR coalesce(p.visibility, q.visibility) = 0 THEN
+        IF p.most_if_short IS NOT NULL OR p.attempt IS NOT NULL OR coalesce(p.visibility, q.visibility) = 0 THEN
             RETURN;
         END IF;
         wanted := wanted + p.most;
     END LOOP;
     SELECT array_agg(ctid_) AS rows, max(place) AS place, sum(size) AS bytes,
-        bool_or(delivered_here AND receives >= q.max_receives) AS has_spent
+        bool_or(delivered_here AND receives >= q.max_receives) AS has_spent,
+        bool_or(q.fifo AND (
+            SELECT true FROM message WHERE generation = q.generation AND group_id = first.group_id AND turn > first.turn
+            ORDER BY turn, key LIMIT 1
+        )) AS has_next
     INTO next FROM (
         SELECT * FROM (
             (SELECT * FROM @candidates WHERE generation = q.generation AND line = 0 AND place >= q.fresh_from ORDER BY place, key)
@@ -192,7 +196,7 @@ BEGIN
             (SELECT * FROM @candidates WHERE generation = q.generation AND line = 1 AND place >= q.returned_from ORDER BY place, key)
         ) lines ORDER BY place, key LIMIT wanted
     ) first;
-    IF next.rows IS NULL OR next.has_spent OR next.bytes > 16777216 OR q.in_flight + wanted > @MAX_IN_FLIGHT THEN
+    IF next.rows IS NULL OR next.has_spent OR next.has_next OR next.bytes > 16777216 OR q.in_flight + wanted > @MAX_IN_FLIGHT THEN
         RETURN;
     END IF;
     FOREACH p IN ARRAY polls LOOP
@@ -374,7 +378,7 @@ BEGIN
         refusals := settled.refusals;
     END IF;
     IF cardinality(polls) > 0 AND NOT @is_behind(q) THEN
-        IF NOT q.fifo AND q.tenants = 0 AND q.visible > 0 THEN
+        IF q.tenants = 0 AND q.visible > 0 THEN
             received := @receive_at_once(q, polls);
             counts := received.counts;
         END IF;
