@@ -41,8 +41,13 @@ pub struct AfterDelete {
 impl Receipts {
     /// For the messages of `queue` and of any queue of the same type.
     pub fn new(sqs: &Arc<SqsClient>, queue: &str) -> Self {
+        Self::lingering(sqs, queue, LINGER)
+    }
+
+    /// The same with deletes that wait so long to fill a batch.
+    pub(super) fn lingering(sqs: &Arc<SqsClient>, queue: &str, linger: Duration) -> Self {
         // On a FIFO queue the rest of the group is waiting for the delete.
-        let linger = (!is_fifo(queue)).then_some(LINGER);
+        let linger = (!is_fifo(queue)).then_some(linger);
         Self {
             deletes: Batcher::new(sqs.clone(), linger),
             changes: Batcher::new(sqs.clone(), Some(LINGER)),

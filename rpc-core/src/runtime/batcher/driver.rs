@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -13,7 +14,7 @@ use tokio::task::{JoinSet, yield_now};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::entry::{AfterAttempt, Attempt, BatchEntry};
-use super::lane::{Batch, Lane, Queued};
+use super::lane::{Batch, Lane, Queued, Wait};
 use crate::protocol::{NEW_QUEUE_DELAY, is_fifo};
 use crate::runtime::log_limit::LogLimit;
 use crate::runtime::sqs_client::{SqsClient, each_result};
@@ -22,6 +23,13 @@ use crate::warn_limited;
 
 /// The SDK takes long to encode and sign a larger batch, which would hold up the next.
 const EAGER_BYTES: usize = 64 << 10;
+/// Under load, a batch waits this share of a round trip for entries that are about to come. Without that,
+/// the first of a burst would leave alone, and the calls of a client would never come together again.
+const GATHERING_SHARE: u32 = 4;
+/// Timers are no finer than the start, and on a slow network the end is enough.
+const GATHERING: Range<Duration> = Duration::from_millis(1)..Duration::from_millis(5);
+/// How long a batch of several entries counts as a sign of load.
+const LOAD_MEMORY: Duration = Duration::from_millis(500);
 /// A queue that is forgotten only counts as new once more.
 const MAX_QUEUES: usize = 10_000;
 
@@ -33,6 +41,8 @@ pub(super) enum Command<E> {
 pub(super) struct Driver<E> {
     sqs: Arc<SqsClient>,
     linger: Option<Duration>,
+    /// When the last batch left, if it had several entries.
+    shared_at: Option<Instant>,
     /// Only queues with work under way have a lane.
     lanes: BTreeMap<Arc<str>, Lane<E>>,
     /// A task for each that has to wait, as the SDK's work is worth spreading over cores.
@@ -62,6 +72,7 @@ impl<E: BatchEntry> Driver<E> {
         Self {
             sqs,
             linger,
+            shared_at: None,
             lanes: BTreeMap::new(),
             requests: JoinSet::new(),
             ended: VecDeque::new(),
@@ -133,23 +144,35 @@ impl<E: BatchEntry> Driver<E> {
         }
     }
 
-    fn linger(&self) -> Option<Duration> {
-        if self.flushes.is_empty() { self.linger } else { Some(Duration::ZERO) }
+    fn wait(&self) -> Wait {
+        match self.linger {
+            _ if !self.flushes.is_empty() => Wait::Always(Duration::ZERO),
+            Some(linger) => Wait::Always(linger),
+            None if self.lanes.len() > 1
+                || self.shared_at.is_some_and(|at| at.elapsed() < LOAD_MEMORY) =>
+            {
+                let wait = (self.sqs.round_trip() / GATHERING_SHARE).min(GATHERING.end);
+                Wait::IfFirst(if wait < GATHERING.start { Duration::ZERO } else { wait })
+            }
+            None => Wait::IfFirst(Duration::ZERO),
+        }
     }
 
     fn next_due(&self) -> Option<Instant> {
-        self.lanes.values().filter_map(|lane| lane.due_at(self.linger())).min()
+        let wait = self.wait();
+        self.lanes.values().filter_map(|lane| lane.due_at(wait)).min()
     }
 
     /// Starts a request for each full batch, and for each partial one that is due by `due_by`.
     fn launch(&mut self, due_by: Option<Instant>) {
-        let linger = self.linger();
+        let wait = self.wait();
         let is_due =
-            |lane: &Lane<E>| due_by.zip(lane.due_at(linger)).is_some_and(|(by, at)| at <= by);
+            |lane: &Lane<E>| due_by.zip(lane.due_at(wait)).is_some_and(|(by, at)| at <= by);
         self.lanes.retain(|queue, lane| {
             while let Some(batch) = lane.take_batch(is_due(lane)) {
                 let (key, now) = (self.hasher.hash_one(queue), Instant::now());
                 lane.left(now);
+                self.shared_at = (batch.entries.len() > 1).then_some(now);
                 let may_be_new =
                     now < *self.first_sends.entry(key).or_insert(now) + NEW_QUEUE_DELAY;
                 let is_small = batch.bytes <= EAGER_BYTES;

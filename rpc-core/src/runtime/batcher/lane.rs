@@ -23,6 +23,14 @@ const LULL: Duration = Duration::from_millis(1);
 const SPACING: Duration = Duration::from_millis(4);
 const SPACED_FOR: Duration = Duration::from_secs(10);
 
+/// How long a partial batch waits to fill.
+#[derive(Clone, Copy)]
+pub(super) enum Wait {
+    Always(Duration),
+    /// With nothing in flight to its queue. Otherwise it waits behind that.
+    IfFirst(Duration),
+}
+
 pub(super) struct Queued<E> {
     pub(super) entry: E,
     pub(super) attempts: u32,
@@ -113,16 +121,16 @@ impl<E: BatchEntry> Lane<E> {
     }
 
     /// When what is ready should leave even as a partial batch; `None` if nothing can leave.
-    pub(super) fn due_at(&self, linger: Option<Duration>) -> Option<Instant> {
+    pub(super) fn due_at(&self, wait: Wait) -> Option<Instant> {
         let oldest = self.ready.front().filter(|_| self.has_room())?.since;
         let (newest, latest) = (self.ready.back()?.since, oldest + MAX_WAIT_BEHIND_OTHERS);
-        let due = match linger {
+        let due = match wait {
             _ if self.spaced.is_some() && self.ready.len() >= MAX_BATCH_ENTRIES => oldest,
-            Some(linger) => oldest + linger,
-            None if self.requests_in_flight == 0 => oldest,
+            Wait::Always(wait) => oldest + wait,
+            Wait::IfFirst(wait) if self.requests_in_flight == 0 => oldest + wait,
             // Only a pack can hold this many, and not be full.
-            None if self.ready.len() >= MAX_BATCH_ENTRIES => latest.min(newest + LULL),
-            None => latest,
+            _ if self.ready.len() >= MAX_BATCH_ENTRIES => latest.min(newest + LULL),
+            _ => latest,
         };
         Some(self.spaced.as_ref().map_or(due, |spaced| due.max(spaced.start)))
     }
@@ -173,6 +181,7 @@ mod tests {
     use crate::runtime::SqsClient;
     use crate::transport::{BatchResult, TransportError};
 
+    const AT_ONCE: Wait = Wait::IfFirst(Duration::ZERO);
     /// Items of this size go in packs.
     const PACKED: usize = 1000;
 
@@ -233,13 +242,16 @@ mod tests {
         let mut lane = lane(&[(1, None); 12], now);
         assert_eq!(take(&mut lane, false), Vec::from_iter(0..10));
         assert_eq!(take(&mut lane, false), [0; 0]);
-        assert_eq!(lane.due_at(None), Some(now + Duration::from_millis(10)));
+        assert_eq!(lane.due_at(AT_ONCE), Some(now + Duration::from_millis(10)));
 
         lane.request_ended(0, Vec::new());
-        assert_eq!(lane.due_at(None), Some(now));
-        assert_eq!(lane.due_at(Some(Duration::from_secs(1))), Some(now + Duration::from_secs(1)));
+        assert_eq!(lane.due_at(AT_ONCE), Some(now));
+        assert_eq!(
+            lane.due_at(Wait::Always(Duration::from_secs(1))),
+            Some(now + Duration::from_secs(1))
+        );
         assert_eq!(take(&mut lane, true), [10, 11]);
-        assert!(!lane.is_idle() && lane.due_at(None).is_none());
+        assert!(!lane.is_idle() && lane.due_at(AT_ONCE).is_none());
         lane.request_ended(0, Vec::new());
         assert!(lane.is_idle());
     }
@@ -251,7 +263,7 @@ mod tests {
         lane.slow_down(now);
         assert_eq!((take(&mut lane, false).len(), take(&mut lane, true).len()), (0, 10));
         lane.left(now);
-        assert_eq!(lane.due_at(None), Some(now + SPACING));
+        assert_eq!(lane.due_at(AT_ONCE), Some(now + SPACING));
         lane.left(now + SPACED_FOR);
         assert_eq!(take(&mut lane, false).len(), 10);
     }
@@ -269,7 +281,7 @@ mod tests {
         let now = Instant::now();
         let mut packed = lane(&[(PACKED, None); 100], now);
         assert_eq!([(); 2].map(|()| take(&mut packed, false).len()), [65, 0]);
-        assert_eq!(packed.due_at(None), Some(now + LULL));
+        assert_eq!(packed.due_at(AT_ONCE), Some(now + LULL));
         let mut mixed = lane(&[(PACKED, None), (1, None)].repeat(12), Instant::now());
         assert_eq!(take(&mut mixed, false).len(), 19);
     }
@@ -310,7 +322,7 @@ mod tests {
     fn nothing_leaves_while_the_most_requests_are_in_flight() {
         let mut lane = lane(&[(1, None); 650], Instant::now());
         assert_eq!(std::iter::from_fn(|| lane.take_batch(true)).count(), 64);
-        assert_eq!(lane.due_at(None), None);
+        assert_eq!(lane.due_at(AT_ONCE), None);
         lane.request_ended(0, Vec::new());
         assert_eq!(take(&mut lane, false), Vec::from_iter(640..650));
     }

@@ -2,7 +2,8 @@
 //!
 //! A full batch leaves at once, beside any others in flight. A partial one leaves at once if
 //! nothing is in flight to its queue; otherwise it fills for as long as that lasts, up to 10 ms.
-//! So a lone entry never waits, and under load nearly every batch is full. Small replies share a
+//! Under load even the first waits for up to 5 ms. So a lone entry never waits, and under load nearly
+//! every batch is full. Small replies share a
 //! pack, so that a batch holds hundreds.
 
 mod driver;

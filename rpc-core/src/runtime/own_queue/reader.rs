@@ -23,6 +23,8 @@ use crate::transport::{ReceiveOptions, TransportErrorKind};
 use crate::warn_limited;
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+/// One of many clients gets its replies few at a time. This is well within their visibility timeout.
+const DELETE_LINGER: Duration = Duration::from_secs(1);
 /// The most replies that polls ask for at once. It is what deletes in flight can carry, so that
 /// those keep up, and no reply comes back for want of one.
 const SLOTS: usize = 640;
@@ -140,7 +142,7 @@ impl Reader {
         recipients: Arc<dyn Recipients>,
     ) -> Self {
         let (sqs, health, address) = (own.sqs.clone(), own.health.clone(), own.address.clone());
-        let receipts = Arc::new(Receipts::new(&sqs, url));
+        let receipts = Arc::new(Receipts::lingering(&sqs, url, DELETE_LINGER));
         Self { sqs, recipients, receipts, health, poll_wait, address, lapsed_at: None.into() }
     }
 

@@ -165,7 +165,7 @@ async fn a_notice_can_make_a_client_write_only_to_a_control_queue_of_its_service
         let attributes =
             [("Status", "started"), ("CorrelationId", "unknown"), ("ControlQueueUrl", address)];
         world.post(&client.reply_queue_url().unwrap(), "{}", &attributes).await;
-        sleep(secs(1)).await;
+        sleep(secs(2)).await;
     };
     for address in [format!("{work}#a"), format!("{elsewhere}#a"), control.clone()] {
         notice(&address).await;

@@ -216,7 +216,8 @@ async fn check_has_recovered(stage: &Stage, client: &RunningClient) {
         let is_answered = result.is_ok() || rejection(&result) == Some(RejectionCode::Overloaded);
         assert!(is_answered, "a call succeeds after the faults: {result:?}");
     }
-    sleep(secs(1)).await;
+    // The delete of a reply waits a second for others.
+    sleep(secs(2)).await;
     check_is_empty(stage, &client.client.reply_queue_url().unwrap()).await;
 }
 
