@@ -110,7 +110,7 @@ def floor(_: list[str]) -> Samples:
 def _calls_at_scale(subject: str, **options: object) -> Samples:
     """With the server and the callers in processes of their own, for their memory."""
     with running(peers.ours) as broker, ThreadPoolExecutor() as pool:
-        options |= {"via": "sdk", "slots": options["concurrency"]}
+        options |= {"via": "sdk"}
         serving = pool.submit(broker.load, "calls", role="server", seconds=20, **options)
         time.sleep(1)
         calling = broker.load("calls", role="caller", seconds=2 * SECONDS, **options)
@@ -121,7 +121,7 @@ def _calls_at_scale(subject: str, **options: object) -> Samples:
 
 def many_calls(_: list[str]) -> Samples:
     for count in (1000, 10_000):
-        yield from _calls_at_scale(f"{count:,} in flight", concurrency=count)
+        yield from _calls_at_scale(f"{count:,} in flight", concurrency=count, slots=count)
 
 
 def many_clients(_: list[str]) -> Samples:
@@ -131,7 +131,7 @@ def many_clients(_: list[str]) -> Samples:
 
 def large_calls(_: list[str]) -> Samples:
     for size in (90, 900):
-        yield from _calls_at_scale(f"{size} KB", concurrency=1000, size=size * 1000)
+        yield from _calls_at_scale(f"{size} KB", concurrency=1000, slots=1000, size=size * 1000)
 
 
 def idle(_: list[str]) -> Samples:
@@ -219,7 +219,7 @@ def in_process(_: list[str]) -> Samples:
     with running(peers.nats) as server:
 
         def measure(via: str) -> dict[str, float]:
-            figures = server.load("calls", via=via, concurrency=256, slots=256, seconds=1)
+            figures = server.load("calls", via=via, concurrency=256, seconds=1)
             return {"Calls a second, 256 in flight": figures.per_second}
 
         yield from in_turns(
