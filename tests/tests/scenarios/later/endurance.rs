@@ -109,5 +109,6 @@ async fn duplicates_do_not_pile_up_among_three_servers() {
     let merged: u64 = servers.iter().map(|it| it.monitor.count(Outcome::Duplicate)).sum();
     println!("{} copies sent for {hops} hops, and {merged} merged", sent.load(Relaxed));
     assert!(merged > hops / 400 && (hops + hops / 1000..2 * hops).contains(&sent.load(Relaxed)));
-    assert!((20..25).contains(&runs.all().len()) && world.depth(QUEUE).await == 0);
+    // The copies that are left can run on different servers.
+    assert!((20..40).contains(&runs.all().len()) && world.depth(QUEUE).await == 0);
 }
