@@ -141,4 +141,5 @@ def once(_: list[str]) -> Samples:
                 for kind, options in kinds.items()
             }
 
-        yield from in_turns({"a plain route": {}, "route_once": {"once": True}}, measure)
+        routes: dict[str, dict[str, object]] = {"a plain route": {}, "route_once": {"once": True}}
+        yield from in_turns(routes, measure)

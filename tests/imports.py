@@ -22,8 +22,8 @@ LAYERS = {
     "replies error",
     "rpc-core/src": "fuzzing runtime store postgres transport protocol contract",
     "broker/src/bin/sqs-broker": "config file system elasticmq text options fault_table declared",
-    "cli/src": "send job describe call bench sweep echo doctor request delay client store result connect "
-    "signals exit",
+    "cli/src": "send job describe call bench sweep echo doctor request delay client store "
+    "result connect signals exit",
     "bench/load": "wake messages transfers calls bare sqs textbook figures",
     "tests/src": "wire prefixed faulty_store faulty bank",
 }

@@ -32,7 +32,10 @@ impl Pipeline {
         let steps = Steps { executor, rooms, replies, delivery, run, meters };
         let stages = async {
             let (mut first_copy, mut job) = (None, None);
-            let (event, stream_end) = match admission.admit(delivery, run, slot).await {
+            let (event, stream_end) = match admission
+                .admit(delivery, run, slot, &executor.server.stopping)
+                .await
+            {
                 Err(event) => (event, None),
                 Ok(admitted) => {
                     first_copy = Some(admitted);

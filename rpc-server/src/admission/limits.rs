@@ -114,6 +114,10 @@ impl Rooms {
         fitting.unwrap_or(usize::MAX).saturating_sub(slots)
     }
 
+    pub(crate) fn has_limits(&self, delivery: &Delivery) -> bool {
+        self.by_method.contains_key(delivery.method())
+    }
+
     /// Trades `slot` for a place in the method's room, if it has a room with a place.
     pub(super) fn try_enter(&self, delivery: &Delivery, slot: &mut Slot) -> bool {
         self.by_method.get(delivery.method()).is_some_and(|room| room.try_enter(delivery, slot))

@@ -5,6 +5,8 @@ mod address;
 mod duplicates;
 mod limits;
 
+use tokio_util::sync::CancellationToken;
+
 pub use self::address::ReplyAddress;
 pub(crate) use self::address::{ReplyPolicy, ReplyRule};
 pub(crate) use self::duplicates::Duplicates;
@@ -29,28 +31,37 @@ impl Admission {
         delivery: &Delivery,
         run: &Run,
         slot: &mut Slot,
+        stopping: &CancellationToken,
     ) -> Result<FirstCopy<'_>, Event> {
         let address = delivery.reply_address().map(|address| &**address);
         if !address.is_none_or(|address| self.reply_rule.accepts(address)) {
             return Err(Event::AddressRefused);
         }
         let (id, sent_at) = (delivery.id(), delivery.message.sent_at);
-        let seen = match delivery.hop() {
-            // Copies must merge, since each would breed more on its way.
-            Some(hop) => self.hops.look_up(Some(&hop.later.stage()), id, sent_at),
-            None => self.duplicates.look_up(address, id, sent_at),
-        };
-        match seen {
-            Seen::First(first) if delivery.is_expired() => {
-                first.end(Outcome::Expired);
-                Err(Event::Expired)
-            }
-            Seen::First(first) => Ok(first),
-            Seen::Ended(outcome) => Err(Event::CopyOf(outcome)),
-            Seen::Running(original) => {
-                self.rooms.try_enter(delivery, slot);
-                let outcome = run.cancelled.run_until_cancelled(original).await;
-                Err(Event::CopyOf(outcome.and_then(Result::ok).unwrap_or(Outcome::Interrupted)))
+        loop {
+            let seen = match delivery.hop() {
+                // Copies must merge, since each would breed more on its way.
+                Some(hop) => self.hops.look_up(Some(&hop.later.stage()), id, sent_at),
+                None => self.duplicates.look_up(address, id, sent_at),
+            };
+            let original = match seen {
+                Seen::First(first) if delivery.is_expired() => {
+                    first.end(Outcome::Expired);
+                    return Err(Event::Expired);
+                }
+                Seen::First(first) => return Ok(first),
+                Seen::Ended(outcome) => return Err(Event::CopyOf(outcome)),
+                Seen::Running(original) => original,
+            };
+            self.rooms.try_enter(delivery, slot);
+            let outcome = run.cancelled.run_until_cancelled(original).await.and_then(Result::ok);
+            // A request that we hand back can return before SQS has told us that it has the copy.
+            let takes_over = outcome == Some(Outcome::Interrupted)
+                && delivery.message.receive_count == 1
+                && slot.may_be_ahead()
+                && !stopping.is_cancelled();
+            if !takes_over {
+                return Err(Event::CopyOf(outcome.unwrap_or(Outcome::Interrupted)));
             }
         }
     }

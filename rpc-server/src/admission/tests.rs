@@ -39,7 +39,9 @@ fn admission() -> Admission {
 fn a_request_is_kept_out_by_its_address_its_deadline_or_an_earlier_copy() {
     let admission = admission();
     let admit = |attributes: &[_]| {
-        admission.admit(&delivery(attributes), &Run::default(), &mut slot()).now_or_never()
+        admission
+            .admit(&delivery(attributes), &Run::default(), &mut slot(), &Default::default())
+            .now_or_never()
     };
     assert!(matches!(admit(&[("ResponseQueueUrl", "payroll")]), Some(Err(Event::AddressRefused))));
     assert!(matches!(admit(&[("TimeoutMs", "0")]), Some(Err(Event::Expired))));
@@ -54,7 +56,11 @@ fn only_retryable_errors_count_as_failures_and_they_add_up_over_deliveries() {
     let admission = admission();
     let count = |retryable| {
         let (delivery, run, mut slot) = (delivery(&CALL), Run::default(), slot());
-        let first = admission.admit(&delivery, &run, &mut slot).now_or_never().unwrap().unwrap();
+        let first = admission
+            .admit(&delivery, &run, &mut slot, &Default::default())
+            .now_or_never()
+            .unwrap()
+            .unwrap();
         let mut answer = Answer::raw(Err(String::new()));
         answer.retryable = retryable;
         first.count_failures(&Event::Ran(answer))

@@ -131,7 +131,7 @@ impl ServerBuilder {
         let records =
             store.clone().map(|it| Records::open(it, &renewal_sqs, queue.url.clone(), expiry));
         let records = OptionFuture::from(records).await;
-        let replies = Replies::new(sqs.clone(), store, &settings);
+        let replies = Replies::new(sqs.clone(), store, &queue.url, &settings);
         let pipeline = Pipeline {
             meters: Meters::new(&queue.url, router.names()),
             admission: Admission {
@@ -181,7 +181,7 @@ impl ServerBuilder {
         let sqs = SqsClient::new(self.transport, self.settings.seed);
         let store = self.settings.store.clone().open(&sqs)?;
         let queue = open_queue(&sqs, &self.queue, &self.settings).await?;
-        let replies = Replies::new(sqs, store, &self.settings);
+        let replies = Replies::new(sqs, store, &queue.url, &self.settings);
         Ok(Replier(Arc::new((
             ReplyRule { policy: self.reply_policy, account: queue.account },
             replies,

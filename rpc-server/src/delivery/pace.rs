@@ -12,6 +12,8 @@ use tokio::time::Instant;
 const TICK: Duration = Duration::from_millis(25);
 /// A request is quick if its handler has ended within so many ticks of its arrival.
 const TICKS: usize = 4;
+/// How long after the last quick request a poll that asked for more than the slots can still bring them.
+const AFTERMATH: Duration = Duration::from_secs(2);
 /// For each slot that no slow request holds, the most requests that are taken ahead.
 const AHEAD_PER_SLOT: usize = 4;
 /// For each slot, the most replies that are on their way without one.
@@ -33,6 +35,8 @@ struct Counts {
     recent: [Tick; TICKS],
     /// The requests in slots that came before those.
     slow: usize,
+    /// When the server last took ahead.
+    ahead_at: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,6 +51,7 @@ struct Tick {
 pub(super) struct Stay {
     pace: Arc<Pace>,
     since: u64,
+    pub(super) may_be_ahead: bool,
     has_ended: bool,
 }
 
@@ -62,18 +67,22 @@ impl Pace {
     }
 
     pub(crate) fn ahead(&self) -> usize {
-        self.at(Instant::now(), |counts| {
+        let now = Instant::now();
+        self.at(now, |counts| {
             let ended: usize = counts.recent.iter().map(|tick| tick.ended).sum();
-            ended.min(self.most_ahead).min(AHEAD_PER_SLOT * self.slots.saturating_sub(counts.slow))
+            let most = self.most_ahead.min(AHEAD_PER_SLOT * self.slots.saturating_sub(counts.slow));
+            counts.ahead_at = (ended.min(most) > 0).then_some(now).or(counts.ahead_at);
+            ended.min(most)
         })
     }
 
     pub(super) fn arrive(self: &Arc<Self>, now: Instant) -> Stay {
-        let since = self.at(now, |counts| {
+        let (since, ahead_at) = self.at(now, |counts| {
             counts.recent[0].staying += 1;
-            counts.tick
+            (counts.tick, counts.ahead_at)
         });
-        Stay { pace: self.clone(), since, has_ended: false }
+        let may_be_ahead = ahead_at.is_some_and(|at| now < at + AFTERMATH);
+        Stay { pace: self.clone(), since, may_be_ahead, has_ended: false }
     }
 
     fn at<T>(&self, now: Instant, work: impl FnOnce(&mut Counts) -> T) -> T {

@@ -30,6 +30,11 @@ impl Slot {
         Self { stay: Some(pace.arrive(now)), ..Self::new(permit) }
     }
 
+    /// Whether its request may have been taken beyond the server's slots.
+    pub(crate) fn may_be_ahead(&self) -> bool {
+        self.stay.as_ref().is_some_and(|stay| stay.may_be_ahead)
+    }
+
     pub(crate) fn count(&mut self, bytes: Option<HeldBytes>) {
         self._bytes = bytes;
     }

@@ -9,14 +9,14 @@ use sqs_rpc_core::Rejection;
 use sqs_rpc_core::protocol::{Status, is_pointer, read_timeout};
 use sqs_rpc_core::runtime::{Ending, Payload, PayloadError};
 use tokio::task::coop::unconstrained;
-use tokio::time::{timeout, timeout_at};
+use tokio::time::{sleep, timeout, timeout_at};
 
 use super::Executor;
 use super::durable::{Claim, Records};
 use super::supervisor::{reach, run_until_stopped};
 use crate::admission::{Rooms, Turn};
 use crate::delivery::{
-    Answer, Delivery, Event, OUTAGE_DELAYS, Obstacle, RELEASE_DELAYS, Run, Slot,
+    Answer, Delivery, Event, OUTAGE_DELAYS, Obstacle, RELEASE_DELAYS, Run, Slot, Target,
 };
 use crate::observe::DeliveryMeters;
 use crate::settlement::{Replies, StreamEnd};
@@ -24,6 +24,8 @@ use crate::settlement::{Replies, StreamEnd};
 /// How long a request that layers have no room for may keep its slot, and the longest single pause.
 const OVERLOAD_PATIENCE: Duration = Duration::from_secs(300);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How long a request that was taken ahead waits for a slot. Quick handlers get to it in a fifth of that.
+const AHEAD_PATIENCE: Duration = Duration::from_millis(500);
 /// How long before its deadline a call stops waiting for the store, unless that is over a quarter of
 /// its timeout. It leaves time for a try that hangs, and then to tell the caller.
 const LAST_WORD: Duration = Duration::from_secs(6);
@@ -85,7 +87,32 @@ impl Steps<'_> {
 
     /// Waits until the method's limits allow the request to run.
     pub(crate) async fn wait_for_turn(&self, slot: &mut Slot) -> Result<Turn<'_>, Event> {
-        let turn = self.wait(self.rooms.turn(self.delivery, slot)).await?;
+        let &Self { rooms, replies, delivery, .. } = self;
+        let own_queue = replies.own_queue.as_ref();
+        let mut hand_back_to =
+            own_queue.filter(|_| slot.may_be_ahead() && !rooms.has_limits(delivery));
+        let turn = loop {
+            let impatience = async {
+                Box::pin(sleep(hand_back_to.map(|_| AHEAD_PATIENCE)?)).await;
+                hand_back_to
+            };
+            let waiting = async {
+                tokio::select! {
+                    biased;
+                    turn = rooms.turn(delivery, slot) => Ok(turn),
+                    Some(queue) = impatience => Err(queue),
+                }
+            };
+            let queue = match self.wait(waiting).await? {
+                Ok(turn) => break turn,
+                Err(queue) => queue,
+            };
+            // Handlers have turned slow, and another server may be idle. A release would spend a receive.
+            if Box::pin(replies.copy(delivery, Target::OwnQueue, queue)).await.is_ok() {
+                return Err(Event::Copied(Target::OwnQueue, Ok(())));
+            }
+            hand_back_to = None;
+        };
         slot.count(self.executor.hold_bytes(self.delivery));
         turn.ok_or_else(|| self.overloaded("too many requests are waiting for the method"))
     }

@@ -27,6 +27,8 @@ pub(crate) struct Replies {
     outbox: Outbox,
     /// Shared with intake, which waits for it.
     pub(crate) budget: Arc<Budget>,
+    /// The request queue, unless a copy would lose its place in a FIFO group there.
+    pub(crate) own_queue: Option<Arc<str>>,
     patience: Duration,
 }
 
@@ -48,11 +50,13 @@ impl Replies {
     pub(crate) fn new(
         sqs: Arc<SqsClient>,
         store: Option<Arc<StoreClient>>,
+        queue: &Arc<str>,
         settings: &Settings,
     ) -> Self {
         let patience = if settings.run_through_outages { MAX_INVISIBILITY } else { REPLY_PATIENCE };
         let budget = Budget::new(settings.max_held_bytes);
-        Self { outbox: Outbox::new(sqs.clone()), budget, sqs, store, patience }
+        let own_queue = (!is_fifo(queue)).then(|| queue.clone());
+        Self { outbox: Outbox::new(sqs.clone()), budget, sqs, store, own_queue, patience }
     }
 
     /// When a message for the caller of `delivery` is no longer worth another try.
@@ -132,7 +136,7 @@ impl Replies {
     }
 
     /// Sends the request as it came to `queue`.
-    pub(super) fn copy(
+    pub(crate) fn copy(
         &self,
         delivery: &Delivery,
         target: Target,

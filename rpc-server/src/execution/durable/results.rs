@@ -20,7 +20,8 @@ use crate::delivery::{Answer, Handled, Run};
 
 /// How long the store is tried after a run. Longer than a frozen run can keep its result undecided.
 const PATIENCE: Duration = Duration::from_secs(15);
-const NOTHING_COMMITTED: &str = "the handler reported success, but committed no result";
+const NOTHING_COMMITTED: &str =
+    "the handler reported success, but committed no result in the database of its store";
 const COMMIT_ADVICE: &str = "run Completion::SQL in its transaction and commit that, in the database of \
                              the server's store";
 

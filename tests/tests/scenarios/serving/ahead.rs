@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use sqs_broker::Faults;
-use sqs_rpc_client::Service;
+use sqs_rpc_client::{Service, TransportErrorKind};
 use sqs_rpc_server::Context;
-use sqs_rpc_tests::Seen;
+use sqs_rpc_tests::{Faulty, Seen};
 use tokio::time::{Instant, sleep};
 
 use crate::world::{
@@ -21,7 +21,11 @@ fn distant() -> World {
 
 /// Also gives the count of the slow requests that it has received.
 async fn serve(world: &World) -> (Serving, Arc<AtomicUsize>) {
-    let (sqs, slow) = (world.sqs(), Arc::<AtomicUsize>::default());
+    serve_through(world, world.sqs()).await
+}
+
+async fn serve_through(world: &World, sqs: Faulty) -> (Serving, Arc<AtomicUsize>) {
+    let slow = Arc::<AtomicUsize>::default();
     let count = slow.clone();
     sqs.watch(move |seen| {
         count.fetch_add(
@@ -88,9 +92,28 @@ async fn slow_handlers_that_end_together_take_nothing_ahead() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn when_handlers_turn_slow_in_a_burst_what_was_taken_is_bounded_and_never_released() {
+async fn when_handlers_turn_slow_in_a_burst_what_was_taken_goes_to_an_idle_server_as_new() {
     let world = distant();
-    let (_server, taken) = serve(&world).await;
+    let (_first, taken) = serve(&world).await;
+    let (_client, service) = world.connect().await;
+    together((0..500).map(|n| service.send(echo(n)))).await;
+    send_slow(&service, 3 * SLOTS).await;
+    sleep(secs(5)).await;
+    assert!(taken.load(Relaxed) > SLOTS);
+    let _others = (serve(&world).await, serve(&world).await);
+    sleep(secs(2)).await;
+    assert_eq!(world.run_count(), 500 + 3 * SLOTS);
+    assert!(world.runs.lock().iter().all(|run| run.attempt() == 1));
+    sleep(secs(600)).await;
+    assert_eq!((world.run_count(), world.depth(QUEUE).await), (500 + 3 * SLOTS, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_may_not_hand_them_back_keeps_a_bounded_number_and_releases_none() {
+    let world = distant();
+    let sqs = world.sqs();
+    sqs.fail_entries(|_| Some(TransportErrorKind::Refused));
+    let (_server, taken) = serve_through(&world, sqs).await;
     let (_client, service) = world.connect().await;
     together((0..500).map(|n| service.send(echo(n)))).await;
     send_slow(&service, 10 * SLOTS).await;
