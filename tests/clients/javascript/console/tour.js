@@ -68,7 +68,7 @@ async function requestsAndRedrive() {
     await sqs("ReceiveMessage", { QueueUrl: "pricing", VisibilityTimeout: round * 60 });
   }
   await open("pricing");
-  await page.getByRole("row", { name: /in flight .* quote in \d+ s .*kettle/ }).waitFor();
+  await page.getByRole("row", { name: /in flight .* quote – in \d+ s .*kettle/ }).waitFor();
   assert.ok(await page.getByRole("button", { name: "Next" }).isHidden());
   await page.locator("#notice:empty").waitFor({ state: "attached" });
   await shoot("queue");
