@@ -218,10 +218,15 @@ impl Steps<'_> {
                     None => waiting.await,
                 }
             }
+            // `overloaded` would have it made again as a new operation. It waits in the queue instead.
             Obstacle::Store(error)
                 if delivery.is_call() && executor.dispatcher.is_once(delivery) =>
             {
-                Err(self.refuse(Answer::internal(STORE_DOWN, error.to_string())))
+                let pause = RELEASE_DELAYS.after(delivery.message.receive_count);
+                Err(match delivery.time_left() > Some(pause + LAST_WORD) {
+                    true => Event::Postponed(pause),
+                    false => self.refuse(Answer::internal(STORE_DOWN, error.to_string())),
+                })
             }
             // An outage can last, and in their slots those that wait for it would keep out all others.
             _ if delivery.is_call() => {
