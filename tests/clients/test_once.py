@@ -27,7 +27,6 @@ def test_the_rust_scenarios(broker, server, way):
             "SQS_RPC_TEST_SERVER": (pooler if way == "pooled" else server).url(),
             "SQS_RPC_TEST_ADMIN": server.url(user="postgres"),
         }
-        env |= {"SQS_RPC_TEST_POOLED": "1"} if way == "pooled" else {}
         selection = ["--ignored", "--test-threads=4", "postgres::"]
         assert broker.run_rust_tests("scenarios", *selection, env=env) >= 17
 

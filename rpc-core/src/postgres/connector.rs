@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use deadpool_postgres::ClientWrapper;
-use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{AsyncMessage, Client, Config, IsolationLevel, Transaction};
@@ -58,15 +57,6 @@ impl Connector {
 
     pub async fn connect(&self) -> Result<Connection, DatabaseError> {
         self.listen(Arc::new(|_| ())).await
-    }
-
-    /// Closes `connection` in the middle of a statement. One that waits for a lock would otherwise keep
-    /// its place among the database's connections for as long as that lasts.
-    pub fn abandon(&self, connection: Connection) {
-        let (tls, patience) = (self.tls.clone(), self.connect_timeout);
-        let cancel =
-            async move { timeout(patience, connection.cancel_token().cancel_query(tls)).await };
-        let _unless_it_has_ended = Handle::try_current().map(|runtime| runtime.spawn(cancel));
     }
 
     /// A connection whose notifications go to `hear`.

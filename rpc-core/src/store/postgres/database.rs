@@ -54,8 +54,10 @@ impl Database {
         sql: &str,
         parameters: Parameters<'_>,
     ) -> Result<Vec<Row>, StoreError> {
-        let abandon = |connection| self.pool.manager().abandon(managed::Object::take(connection));
-        let connection = scopeguard::guard(self.connection().await?, abandon);
+        // One that is dropped in the middle of a statement is closed, or the next would wait behind that.
+        // The statement is not cancelled, since the driver's cancel can bring PgBouncer 1.18 down.
+        let close = |connection| drop(managed::Object::take(connection));
+        let connection = scopeguard::guard(self.connection().await?, close);
         let result = loop {
             match connection.query_typed(sql, parameters).await {
                 // Where the database's default isolation is stricter, that is how a race is lost.

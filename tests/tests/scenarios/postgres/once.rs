@@ -425,11 +425,5 @@ async fn a_database_that_denies_lacks_the_schema_or_is_down_is_named_as_the_caus
         let failed = service.call(Pay::Plainly).timeout(secs(22)).await;
         assert_fails(failed, FailureKind::Internal, Execution::MayHaveRun, answer);
         assert!(log.take().contains(cause) && till.runs.load(Relaxed) == 0, "{mishap}");
-        let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted
-            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
-        // A pooler may drop the cancel of a statement that was given up.
-        if std::env::var_os("SQS_RPC_TEST_POOLED").is_none() {
-            until(async || till.database.numbers(waiting).await == [0]).await;
-        }
     }
 }
