@@ -17,6 +17,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         "receipt" => broker::receipt(text),
         "number" => broker::number(text),
         "signature" => broker::signature(text),
+        "policy" => broker::policy(text),
         "envelope" => rpc::envelope(text),
         "pack" => rpc::pack(text),
         "pointer" => rpc::pointer(text),

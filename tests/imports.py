@@ -14,14 +14,13 @@ ROOT = Path(__file__).resolve().parents[1]
 Name = tuple[str, ...]
 
 LAYERS = {
-    "broker/src": "fuzzing builder listener broker transport http console wire actions node stats "
-    "faults backend limits clock model error",
+    "broker/src": "command fuzzing builder listener broker transport http console wire actions "
+    "node stats faults backend limits clock model error",
     "rpc-server/src": "builder lambda server replier pipeline execution settlement admission "
     "intake observe queue delivery settings",
     "rpc-client/src": "builder client sweep testing typed job service stream virtual_queue call "
     "replies error",
     "rpc-core/src": "fuzzing runtime store postgres transport protocol contract",
-    "broker/src/bin/sqs-broker": "config file system elasticmq text options fault_table declared",
     "cli/src": "send job describe call bench sweep echo doctor request delay client store "
     "result connect signals exit",
     "bench/load": "wake messages transfers calls bare sqs textbook figures",
@@ -44,7 +43,7 @@ class Crate:
         self.code: dict[Name, str] = {}
         for file in folder.rglob("*.rs"):
             module = file.relative_to(folder).with_suffix("").parts
-            if module[0] != "bin" and module[-1] != "tests":
+            if module[-1] != "tests" and not (module == ("main",) and (folder / "lib.rs").exists()):
                 text = re.sub(r"//.*|#\[setters.*", "", file.read_text()).split("mod tests {")[0]
                 self.code[module[:-1] if module[-1] in ("mod", "lib", "main") else module] = text
         self.re_exports = {

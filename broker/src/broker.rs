@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::actions::{self, Context, Input};
 #[cfg(feature = "storage")]
 use crate::backend::memory::{StorageError, StorageWatch};
 use crate::error::Error;
 use crate::faults::Faults;
 use crate::http::Access;
+use crate::model::access::{Caller, Identity};
 use crate::model::action::ActionName;
 use crate::node::Node;
 use crate::transport::BrokerTransport;
@@ -28,9 +28,21 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// A way to this broker for RPC clients and servers in the same process.
+    /// A way to this broker for RPC clients and servers in the same process. No policy binds it.
     pub fn transport(&self) -> BrokerTransport {
-        BrokerTransport::new(self.node.clone())
+        BrokerTransport::new(self.node.clone(), self.node.administrator.clone())
+    }
+
+    /// The same for an identity, whose every request is judged as on AWS. It needs no key, and the
+    /// builder need not know of it.
+    pub fn transport_as(&self, identity: &Identity) -> BrokerTransport {
+        BrokerTransport::new(self.node.clone(), Caller::of(identity, &self.node.account).into())
+    }
+
+    /// The same for an administrator that makes and lists queues in another account.
+    pub fn transport_in(&self, account: u64) -> BrokerTransport {
+        let administrator = Caller::Administrator(self.node.account.add(account));
+        BrokerTransport::new(self.node.clone(), administrator.into())
     }
 
     /// Performs any SQS action in process. Parameters and result are those of the JSON protocol;
@@ -52,10 +64,7 @@ impl Broker {
     /// # }
     /// ```
     pub async fn request(&self, action: &str, parameters: Value) -> Result<Value, Error> {
-        let context = Context::in_process(&self.node);
-        let result =
-            actions::perform(ActionName::parse(action)?, Input::Tree(parameters), &context).await;
-        result.inspect_err(|error| self.node.stats.count_error(error))
+        self.transport().request(action, parameters).await
     }
 
     /// Replaces the faults that the broker injects, so that a test can set up in peace first.

@@ -15,6 +15,7 @@ use crate::clock::Clock;
 use crate::faults::{Faults, Injector};
 use crate::http::Access;
 use crate::limits::{Budget, Limits};
+use crate::model::access::{Caller, Identity};
 use crate::model::account::Account;
 use crate::model::forwards::Forwards;
 use crate::model::public_url::PublicUrl;
@@ -55,6 +56,10 @@ pub struct BrokerBuilder {
     faults: Faults,
     limits: Limits,
     access: Access,
+    /// Each with its id, its secret, and its identity unless it is an administrator's.
+    #[cfg(feature = "auth")]
+    #[debug(skip)]
+    keys: Vec<(String, String, Option<Identity>)>,
     #[cfg(feature = "postgres")]
     #[debug(skip)]
     database_listen_url: Option<String>,
@@ -75,6 +80,8 @@ impl BrokerBuilder {
             faults: Faults::new(),
             limits: Limits::new(),
             access: Access::default(),
+            #[cfg(feature = "auth")]
+            keys: Vec::new(),
             #[cfg(feature = "postgres")]
             database_listen_url: None,
         }
@@ -144,11 +151,23 @@ impl BrokerBuilder {
         Self { limits, ..self }
     }
 
-    /// Adds an access key. Once there is one, HTTP requests need a valid Signature V4, and each
-    /// key can do everything. With none, the default, any signature or none is accepted.
+    /// Adds an administrator's access key, which can do everything. Once there is any key, HTTP
+    /// requests need a valid Signature V4. With none, the default, any signature or none is accepted.
     #[cfg(feature = "auth")]
     pub fn access_key(mut self, id: impl Into<String>, secret: impl Into<String>) -> Self {
-        self.access.add_key(id.into(), secret.into());
+        self.keys.push((id.into(), secret.into(), None));
+        self
+    }
+
+    /// Adds an identity's access key, which can do what policies allow it.
+    #[cfg(feature = "auth")]
+    pub fn identity(
+        mut self,
+        identity: Identity,
+        key_id: impl Into<String>,
+        secret: impl Into<String>,
+    ) -> Self {
+        self.keys.push((key_id.into(), secret.into(), Some(identity)));
         self
     }
 
@@ -226,7 +245,7 @@ impl BrokerBuilder {
 
     fn options(&self) -> Options {
         Options {
-            account: Account::new(self.account, &self.region, self.is_lenient),
+            account: Account::new(self.account, &self.region),
             clock: self.clock.clone(),
             limits: self.limits.clone(),
             cooldowns: self.cooldowns,
@@ -235,9 +254,18 @@ impl BrokerBuilder {
     }
 
     fn on(self, backend: impl Backend + 'static, for_faults: Rng) -> Broker {
+        let account = self.options().account;
+        let administrator = Arc::new(Caller::Administrator(account.id.clone()));
+        let access = self.access;
+        #[cfg(feature = "auth")]
+        let access = self.keys.into_iter().fold(access, |access, (id, secret, identity)| {
+            let caller = identity.map(|identity| Arc::new(Caller::of(&identity, &account)));
+            access.with_key(id, secret, caller.unwrap_or_else(|| administrator.clone()))
+        });
         let node = Node {
             backend: Box::new(backend),
-            account: self.options().account,
+            account,
+            administrator,
             is_lenient: self.is_lenient,
             public_url: self.public_url,
             auto_create: self.auto_create,
@@ -250,7 +278,7 @@ impl BrokerBuilder {
         };
         Broker {
             node: Arc::new(node),
-            access: Arc::new(self.access),
+            access: Arc::new(access),
             #[cfg(feature = "storage")]
             storage: None,
         }

@@ -62,6 +62,11 @@ impl Error {
         Code::QueueDoesNotExist.error("The specified queue does not exist.")
     }
 
+    pub(crate) fn missing_or_denied() -> Self {
+        Code::MissingOrDenied
+            .error("The specified queue does not exist or you do not have access to it.")
+    }
+
     pub(crate) fn deleted_recently() -> Self {
         Code::QueueDeletedRecently.error(
             "You must wait 60 seconds after deleting a queue before you can create another with the same name.",
@@ -136,7 +141,7 @@ pub(crate) enum Code {
     InvalidParameterValue,
     InvalidSecurity,
     MalformedInput,
-    /// An injected fault: a denial that has the code of a missing queue.
+    /// A denial that has the code of a missing queue.
     MissingOrDenied,
     MissingParameter,
     OverLimit,

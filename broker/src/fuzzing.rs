@@ -4,10 +4,14 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use hyper::Request;
 
-use crate::http::AccessKeys;
+use crate::http::{AccessKeys, Key};
+use crate::model::access::{Caller, Channel, Identity, Rules, Tagging, judge};
+use crate::model::account::Account;
 use crate::model::action::ActionName;
 use crate::model::number::normalise;
+use crate::model::policy::Policy;
 use crate::model::receipt::Receipt;
+use crate::model::time::Timestamp;
 use crate::wire::Parameters;
 
 /// A form is read, or is the sender's fault.
@@ -40,10 +44,40 @@ pub fn signature(text: &str) {
     let request = headers.fold(request, |request, (name, value)| request.header(name, value));
     let Ok((head, ())) = request.body(()).map(Request::into_parts) else { return };
 
-    let keys = AccessKeys([("id".to_owned(), "not in any input".to_owned())].into());
+    let caller = Caller::Administrator(String::new()).into();
+    let keys = AccessKeys(
+        [("id".to_owned(), Key { secret: "not in any input".to_owned(), caller })].into(),
+    );
     let new_year_2026 = UNIX_EPOCH + Duration::from_secs(1_767_225_600);
     let verified = keys.verify(&head, b"{}", "us-east-1", new_year_2026..=new_year_2026);
     assert!(verified.is_err_and(|error| error.is_senders_fault()));
+}
+
+/// Any text can be judged, as either kind of policy. As a queue's, it grants nothing against an
+/// identity's denial, and a mistake in it is the sender's fault.
+pub fn policy(text: &str) {
+    assert!(Policy::parse(text.to_owned()).err().is_none_or(|error| error.is_senders_fault()));
+    let denial =
+        r#"{"Statement": {"Effect": "Deny", "Action": "sqs:PurgeQueue", "Resource": "*"}}"#;
+    let Ok(plain) = Identity::user("ann").and_then(|it| it.policy(denial)) else { unreachable!() };
+    let caller =
+        Caller::of(&plain.clone().policy(text).unwrap_or(plain), &Account::new(0, "us-east-1"));
+    let (Some(principal), rules) = (caller.principal(), Rules::stored(text)) else {
+        unreachable!()
+    };
+    for &right in ActionName::ALL {
+        let verdict = judge(&crate::model::access::Request {
+            principal,
+            right,
+            arn: "arn:aws:sqs:us-east-1:000000000000:jobs",
+            queue_policy: Some(&rules),
+            queue_tags: None,
+            tagging: Tagging::Nothing,
+            channel: Channel::IN_PROCESS,
+            now: Timestamp::LAST,
+        });
+        assert!(right != ActionName::PurgeQueue || verdict.is_err());
+    }
 }
 
 #[cfg(test)]
@@ -68,6 +102,22 @@ mod tests {
         #[test]
         fn number(text in "[+-]?[0-9]{1,18}([.][0-9]{0,18})?([eE][+-]?[0-9]{1,2})?|[+-]?[0-9]{0,40}[.]?[0-9]{0,40}([eE][+-]?[0-9]{0,3})?|[-+.0-9eE]{0,24}") {
             super::number(&text);
+        }
+
+        #[test]
+        fn policy(
+            action in r"sqs:[*?]{0,3}(PurgeQueue)?|[*]|[ -!#-\[]{0,6}",
+            resource in r"(arn:aws:sqs:[*]:[*]:|[*?:]|[$][{]|aws:username|, '[a*]'|[}]|é|\\\\){0,8}",
+            operator in "(ForAllValues:|ForAnyValue:)?(String|Arn|Date|Numeric|Bool|Null|IpAddress)(Not)?(Equals|Like)?(IfExists)?",
+            value in r"(true|1e9|2026-01-01|T00:00Z|10[.]0[.]0[.]0|/8|[$][{]aws:userid|[*}:é]){0,4}",
+        ) {
+            for principal in ["", r#""Principal": "*","#] {
+                super::policy(&format!(
+                    r#"{{"Version": "2012-10-17", "Statement": {{"Effect": "Allow", {principal}
+                    "Action": "{action}", "Resource": "{resource}",
+                    "Condition": {{"{operator}": {{"aws:CurrentTime": "{value}"}}}}}}}}"#
+                ));
+            }
         }
 
         #[test]

@@ -18,6 +18,7 @@
 //!
 //! - [`Broker::listen`] serves any AWS SDK over HTTP.
 //! - [`Broker::transport`] serves RPC clients and servers with no socket.
+//! - [`Broker::transport_as`] does so for an [`Identity`], to prove that its IAM policy is enough.
 //! - A manual [`Clock`] makes days pass at once, and [`Faults`] make SQS misbehave on a seed.
 //!
 //! A test that embeds the broker can turn the default features off, and builds much less.
@@ -36,6 +37,9 @@ mod backend;
 mod broker;
 mod builder;
 mod clock;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod command;
 #[cfg(feature = "console")]
 mod console;
 mod error;
@@ -64,6 +68,7 @@ pub use crate::error::Error;
 pub use crate::faults::Faults;
 pub use crate::limits::Limits;
 pub use crate::listener::Listener;
+pub use crate::model::access::Identity;
 pub use crate::model::forwards::Forwards;
 pub use crate::transport::BrokerTransport;
 

@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::broker::Broker;
 use crate::http::{Router, accept};
+use crate::model::name::QueueName;
 
 /// Room for a burst of clients that connect at once. The system may cap it lower.
 const ACCEPT_BACKLOG: u32 = 4096;
@@ -47,6 +48,10 @@ impl Broker {
     }
 }
 
+async fn has_other_accounts(broker: &Broker) -> bool {
+    broker.node.backend.list(QueueName::OTHER_ACCOUNT, "", 1).await.is_ok_and(|it| !it.is_empty())
+}
+
 impl Listener {
     async fn bind(broker: Broker, address: impl ToSocketAddrs) -> io::Result<Self> {
         let address = lookup_host(address).await?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
@@ -67,10 +72,17 @@ impl Listener {
         let closing = CancellationToken::new();
         // This starts the timers of stored queues, which are not to wait for a first request.
         let _requests_report_a_failure = broker.node.backend.ready().await;
+        if !broker.access.requires_keys() && has_other_accounts(&broker).await {
+            tracing::warn!(
+                "there are queues of several accounts but no identities, so anyone can use them all"
+            );
+        }
         let router = Router {
             node: broker.node.clone(),
             access: broker.access.clone(),
             url: url.clone(),
+            is_secure: address.ip().is_loopback()
+                || broker.node.default_origin().starts_with("https:"),
             localstack: Default::default(),
         };
         let accepting = tokio::spawn(accept(socket, Arc::new(router), closing.clone()));

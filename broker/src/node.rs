@@ -1,11 +1,13 @@
 //! What all requests to one broker share.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::backend::Backend;
 use crate::clock::Clock;
 use crate::faults::Injector;
 use crate::limits::{Budget, Limits};
+use crate::model::access::Caller;
 use crate::model::account::Account;
 use crate::model::forwards::Forwards;
 use crate::model::public_url::PublicUrl;
@@ -15,6 +17,8 @@ use crate::stats::Stats;
 pub(crate) struct Node {
     pub(crate) backend: Box<dyn Backend>,
     pub(crate) account: Account,
+    /// Of the broker's own account. Every request is from it while there are no keys.
+    pub(crate) administrator: Arc<Caller>,
     pub(crate) public_url: Option<PublicUrl>,
     pub(crate) auto_create: bool,
     pub(crate) is_lenient: bool,

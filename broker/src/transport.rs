@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use sqs_rpc_core::protocol::data_type;
 use sqs_rpc_core::{
-    BatchResult, OutgoingMessage, Properties, QueuePage, ReceiveOptions, ReceivedMessage,
+    BatchResult, OutgoingMessage, Properties, QueuePage, ReceiveOptions, ReceivedMessage, Sender,
     Transport, TransportError,
 };
 
@@ -19,8 +19,10 @@ use crate::actions::receipts::{ChangeMessageVisibility, DeleteMessage};
 use crate::actions::receive::ReceiveMessage;
 use crate::actions::send::SendMessage;
 use crate::actions::tags::{ListQueueTags, TagQueue};
-use crate::actions::{Action, Context};
+use crate::actions::{self, Action, Context, Input};
 use crate::error::Error;
+use crate::model::access::Caller;
+use crate::model::action::ActionName;
 use crate::model::message::Delivery;
 use crate::model::message_attributes::{SentValue, Value};
 use crate::model::text::Text;
@@ -30,15 +32,38 @@ use crate::node::Node;
 #[derive(Clone)]
 pub struct BrokerTransport {
     node: Arc<Node>,
+    caller: Arc<Caller>,
 }
 
 impl BrokerTransport {
-    pub(crate) fn new(node: Arc<Node>) -> Self {
-        Self { node }
+    pub(crate) fn new(node: Arc<Node>, caller: Arc<Caller>) -> Self {
+        Self { node, caller }
+    }
+
+    /// Who its messages are from, as a handler's `sender()` tells it.
+    pub fn sender(&self) -> Sender {
+        let own = self.caller.principal().map(|it| &it.sender_id);
+        Sender::new(own.unwrap_or(&self.node.account.sender_id).clone())
+    }
+
+    /// As [`Broker::request`](crate::Broker::request), with this transport's rights.
+    ///
+    /// # Errors
+    /// Whatever SQS would refuse the request with.
+    pub async fn request(
+        &self,
+        action: &str,
+        parameters: serde_json::Value,
+    ) -> Result<serde_json::Value, Error> {
+        let context = Context::in_process(&self.node, &self.caller);
+        let result =
+            actions::perform(ActionName::parse(action)?, Input::Tree(parameters), &context).await;
+        result.inspect_err(|error| self.node.stats.count_error(error))
     }
 
     async fn perform<A: Action>(&self, request: A) -> Result<A::Output, TransportError> {
-        let context = Context { shows_digests: false, ..Context::in_process(&self.node) };
+        let context =
+            Context { shows_digests: false, ..Context::in_process(&self.node, &self.caller) };
         let result = context.perform(request).await;
         result
             .inspect_err(|error| self.node.stats.count_error(error))
@@ -155,7 +180,8 @@ impl Transport for BrokerTransport {
             wait_time_seconds: Some(whole_seconds(options.wait)),
             ..ReceiveMessage::default()
         };
-        Ok(self.perform(request).await?.deliveries.into_iter().map(received).collect())
+        let deliveries = self.perform(request).await?.deliveries.into_iter();
+        Ok(deliveries.map(|it| received(it, &self.node.account.sender_id)).collect())
     }
 
     async fn delete(&self, queue: &str, receipt_handles: &[String]) -> BatchResult {
@@ -186,7 +212,7 @@ impl Transport for BrokerTransport {
     }
 }
 
-fn received(Delivery { receipt, message }: Delivery) -> ReceivedMessage {
+fn received(Delivery { receipt, message }: Delivery, administrator: &Arc<str>) -> ReceivedMessage {
     let extras = message.content.extras();
     let mut received = ReceivedMessage::default();
     received.message_id = message.id.to_string();
@@ -197,6 +223,7 @@ fn received(Delivery { receipt, message }: Delivery) -> ReceivedMessage {
     });
     received.attributes = texts.collect();
     received.group_id = extras.group.as_deref().map(str::to_owned);
+    received.sender = Some(Sender::new(extras.sender.as_ref().unwrap_or(administrator).clone()));
     received.receive_count = message.progress.receive_count;
     received.sent_at = Some(message.sent_at.into());
     received.first_received_at = Some(message.progress.first_received_at.into());

@@ -31,7 +31,7 @@ pub use contract::{
     to_json,
 };
 #[cfg(feature = "runtime")]
-pub use protocol::{Attributes, OutgoingMessage, ReceivedMessage};
+pub use protocol::{Attributes, OutgoingMessage, ReceivedMessage, Sender};
 #[cfg(feature = "runtime")]
 pub use runtime::{Health, Scope, SetupError};
 #[cfg(feature = "aws")]

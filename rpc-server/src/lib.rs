@@ -71,6 +71,8 @@ mod settings;
 pub use admission::{Limits, ReplyAddress};
 pub use builder::ServerBuilder;
 pub use delivery::Outcome;
+#[doc(hidden)]
+pub use execution::untyped;
 pub use execution::{
     Completed, Completion, Context, FromFn, HandlerService, Items, Next, Once, ReplyHandle,
     Request, Response, from_fn,

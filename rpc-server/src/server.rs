@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::{OptionFuture, join, select};
 use sqs_rpc_core::runtime::{AfterDelete, SqsClient};
 use tokio::runtime::Handle;
@@ -174,7 +175,9 @@ impl Server {
         let mut tasks = vec![sqs.spawn(self.leases.clone().keep())];
         if sqs.has_own_thread() {
             let (stalls, handlers) = (self.leases.monitor.stalls.clone(), Handle::current());
-            tasks.push(sqs.spawn(async move { stalls.watch(handlers).await }));
+            let spawn_one = move || handlers.spawn(async {}).map(drop).boxed();
+            let ping = self.settings.ping.clone().unwrap_or_else(|| Arc::new(spawn_one));
+            tasks.push(sqs.spawn(async move { stalls.watch(ping).await }));
         }
         tasks.push(tokio::spawn(async move {
             if let Some(records) = &server.records {

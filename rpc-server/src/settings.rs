@@ -1,16 +1,21 @@
 //! The settings of a server. Its builder's plain setters are derived from the fields.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use derive_setters::Setters;
+use futures_util::future::BoxFuture;
 use sqs_rpc_core::protocol::{MAX_INVISIBILITY, MAX_POLL_WAIT};
 use sqs_rpc_core::runtime::{StoreSettings, check_poll_wait, require};
-use sqs_rpc_core::{Properties, SetupError};
+use sqs_rpc_core::{Properties, Sender, SetupError};
 
 /// About as many messages as SQS lets one queue have in flight.
 pub(crate) const MAX_CONCURRENCY: usize = 120_000;
 
 pub(crate) const DEFAULT_MAX_ATTEMPTS: u32 = 3;
+
+/// Gives whatever runs the handlers an empty task.
+pub(crate) type Ping = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
 
 #[derive(Setters)]
 #[setters(generate_delegates(ty = "crate::ServerBuilder", field = "settings"))]
@@ -74,6 +79,11 @@ pub(crate) struct Settings {
     /// How many ended requests are remembered so that their duplicates do not run; the oldest is
     /// forgotten first. Default: 100,000, which takes about 9 MB when full.
     pub(crate) remembered_requests: usize,
+    #[setters(skip)]
+    pub(crate) own_principals: Vec<Sender>,
+    /// None if they run on the server's own runtime.
+    #[setters(skip)]
+    pub(crate) ping: Option<Ping>,
     /// Makes jitter repeatable, for tests.
     #[setters(strip_option)]
     pub(crate) seed: Option<u64>,
@@ -97,6 +107,8 @@ impl Default for Settings {
             create_queue: false,
             dead_letter_failures: false,
             remembered_requests: 100_000,
+            own_principals: Vec::new(),
+            ping: None,
             seed: None,
         }
     }
@@ -117,6 +129,17 @@ impl Settings {
                 "the visibility timeout must be whole seconds from 1 s to 12 hours, not {timeout:?}"
             ),
         )?;
+        for own in &self.own_principals {
+            let id = own.principal();
+            require(
+                !id.is_empty()
+                    && id.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit()),
+                format_args!(
+                    "own_principal takes the unique id of a role or a user, such as AROA…, and not {:?}",
+                    own.to_string()
+                ),
+            )?;
+        }
         check_poll_wait(self.poll_wait)
     }
 }

@@ -22,6 +22,7 @@ EXAMPLES = BUILT / "examples"
         ("deferred", "approved: true\n"),
         ("large_payload", "5000000 bytes of HUSH\n"),
         ("idempotency", "was used with another request (the handler may have run)\n"),
+        ("trusted_caller", "only checkout may charge (the handler may have run)\n"),
         ("job", "rebuilt\nsucceeded, at Some(100)\n"),
         ("reminder", "after 24 hours: a reminder for acme, with 700000 bytes\n"),
         ("outage", "rendered on delivery 1\n"),

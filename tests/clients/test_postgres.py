@@ -58,12 +58,15 @@ def suite_env(request, server):
     [
         ("contract", [], 390),
         ("model", [], 2),
-        ("durability", ["--ignored"], 2),
+        ("durability", ["--ignored"], 3),
         ("scenarios", ["over_http", "--skip", "ten_thousand"], 30),
     ],
 )
 def test_a_rust_suite_on_two_nodes(suite_env, tmp_path, test, selection, least):
     env, no_broker = suite_env | {"PROPTEST_CASES": "40"}, Broker("http://127.0.0.1:1", tmp_path)
+    if "SQS_BROKER_TEST_ADMIN" in env:
+        # These take minutes, and repeat statements that smaller tests send through the pooler too.
+        selection = [*selection, "--skip", "in_flight_limit", "--skip", "one_deep_group"]
     assert no_broker.run_rust_tests(test, *selection, env=env) >= least
 
 

@@ -17,6 +17,7 @@ pub use wire::{attribute, correlation_ids};
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/aws.md")]
 #[doc = include_str!("../../docs/broker.md")]
+#[doc = include_str!("../../docs/broker/access.md")]
 #[doc = include_str!("../../docs/broker/embedding.md")]
 #[doc = include_str!("../../docs/guide.md")]
 #[doc = include_str!("../../docs/long-work.md")]

@@ -34,7 +34,7 @@ impl Action for GetQueueAttributes {
     type Output = Described;
 
     async fn run(self, context: &Context<'_>) -> Result<Described> {
-        let queue = context.queue(self.queue_url.as_deref()).await?;
+        let queue = context.queue(self.queue_url.as_deref(), Self::NAME).await?;
         let known = describe(&queue, context.backend().count(&queue).await?, context);
         let asked = items(self.attribute_names);
         let is_known =
@@ -67,7 +67,10 @@ fn describe(
         ("ApproximateNumberOfMessagesNotVisible", counts.in_flight.to_string()),
         ("ApproximateNumberOfMessagesDelayed", counts.delayed.to_string()),
     ];
-    let writable = definition.settings.describe(definition.name.is_fifo(), account);
+    let is_foreign = (context.caller.principal())
+        .is_some_and(|caller| caller.account != account.owner(&definition.name));
+    let writable = (definition.settings.describe(definition.name.is_fifo(), account).into_iter())
+        .map(|(name, value)| (name, value.filter(|_| !(is_foreign && name == "Policy"))));
     read_only.into_iter().map(|(name, value)| (name, Some(value))).chain(writable).collect()
 }
 
@@ -85,7 +88,7 @@ impl Action for SetQueueAttributes {
     async fn run(self, context: &Context<'_>) -> Result<()> {
         required(self.queue_url.as_ref(), "QueueUrl")?;
         let attributes = not_empty(pairs(self.attributes), "Attribute.Name")?;
-        let queue = context.queue(self.queue_url.as_deref()).await?;
+        let queue = context.queue(self.queue_url.as_deref(), Self::NAME).await?;
         let changes = parse_changes(attributes, &queue.name, false, context).await?;
         let edit = |definition: &mut Definition, now| {
             definition.set_settings(definition.settings.with(&changes)?, now);
@@ -113,7 +116,7 @@ pub(super) async fn parse_changes(
         if name == "RedrivePolicy"
             && let Some(target) = RedrivePolicy::target_in(value, account)
         {
-            targets.extend(context.backend().find(target.as_str()).await?);
+            targets.extend(context.backend().find(&target).await?);
         }
     }
     Changes::parse(attributes, queue, account, skips_unknown, |text| {

@@ -8,14 +8,13 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 use crate::backend::Backend;
-use crate::error::{Code, Error, Result, required};
+use crate::error::{Code, Error, Result};
 use crate::faults::Quota;
+use crate::model::access::{Caller, Channel};
 use crate::model::action::ActionName;
 use crate::model::definition::Definition;
 use crate::model::name::QueueName;
 use crate::model::receipt::QueueId;
-use crate::model::settings::Changes;
-use crate::model::tags::Tags;
 use crate::node::Node;
 
 pub(crate) trait Action: DeserializeOwned + Send {
@@ -34,6 +33,10 @@ pub(crate) trait Action: DeserializeOwned + Send {
 /// One request's view of the broker.
 pub(crate) struct Context<'a> {
     pub(crate) node: &'a Arc<Node>,
+    pub(crate) caller: &'a Caller,
+    pub(crate) channel: Channel,
+    /// Whether to take what only ElasticMQ would. The console never does.
+    pub(crate) is_lenient: bool,
     /// The scheme and host with which queue URLs start.
     pub(crate) origin: &'a str,
     /// The request's `X-Amzn-Trace-Id` header.
@@ -45,9 +48,17 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn in_process(node: &'a Arc<Node>) -> Self {
-        let origin = node.default_origin();
-        Self { node, origin, trace_header: None, closing: None, shows_digests: true }
+    pub(crate) fn in_process(node: &'a Arc<Node>, caller: &'a Caller) -> Self {
+        Self {
+            node,
+            caller,
+            channel: Channel::IN_PROCESS,
+            is_lenient: node.is_lenient,
+            origin: node.default_origin(),
+            trace_header: None,
+            closing: None,
+            shows_digests: true,
+        }
     }
 
     pub(crate) async fn perform<A: Action>(&self, request: A) -> Result<A::Output> {
@@ -91,37 +102,6 @@ impl<'a> Context<'a> {
 
     pub(super) fn url(&self, queue: &QueueName) -> String {
         self.node.account.url(self.origin, queue)
-    }
-
-    pub(super) fn name_in<'u>(&self, url: Option<&'u str>) -> Result<&'u str> {
-        self.node.account.name_in_url(required(url, "QueueUrl")?, self.origin)
-    }
-
-    /// The queue that a `QueueUrl` names.
-    pub(super) async fn queue(&self, url: Option<&str>) -> Result<Arc<Definition>> {
-        self.find(self.name_in(url)?).await?.ok_or_else(Error::no_such_queue)
-    }
-
-    /// The queue with this name, for the actions that `--auto-create` covers.
-    pub(super) async fn find_or_auto_create(&self, name: &str) -> Result<Arc<Definition>> {
-        if let Some(queue) = self.find(name).await? {
-            return Ok(queue);
-        }
-        let name = QueueName::parse(name).filter(|_| self.node.auto_create);
-        let name = name.ok_or_else(Error::no_such_queue)?;
-        match self.backend().create(name, &Changes::default(), Tags::new()).await {
-            Err(error) if error.code == Code::QueueDeletedRecently => Err(Error::no_such_queue()),
-            created => created,
-        }
-    }
-
-    async fn find(&self, name: &str) -> Result<Option<Arc<Definition>>> {
-        let faults = &self.node.faults;
-        if faults.strikes(|it| it.denials) {
-            return Err(Code::MissingOrDenied
-                .error("The specified queue does not exist or you do not have access to it."));
-        }
-        Ok(self.backend().find(name).await?.filter(|queue| !faults.hides(&queue.name)))
     }
 
     /// Refuses a request that is past its quota, if that fault is on.

@@ -5,6 +5,7 @@ use crate::error::{Code, Result};
 use crate::model::definition::Definition;
 use crate::model::forwards::Route;
 use crate::model::message::{Accepted, Content, Placement};
+use crate::model::name::QueueName;
 
 /// Copies come first, so that a send which fails halfway and is retried leaves none out.
 pub(super) async fn send(
@@ -14,7 +15,7 @@ pub(super) async fn send(
     context: &Context<'_>,
 ) -> Result<Vec<Accepted>> {
     let backend = context.backend();
-    let try_queue = async |name: &str| {
+    let try_queue = async |name: &QueueName| {
         let Some(to) = backend.find(name).await? else { return Ok(None) };
         let suited = messages
             .iter()
@@ -25,10 +26,10 @@ pub(super) async fn send(
         }
     };
     for name in &route.copies {
-        try_queue(name.as_str()).await?;
+        try_queue(name).await?;
     }
     if route.home != queue.name
-        && let Some(accepted) = try_queue(route.home.as_str()).await?
+        && let Some(accepted) = try_queue(&route.home).await?
     {
         return Ok(accepted);
     }

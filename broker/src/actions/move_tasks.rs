@@ -31,8 +31,8 @@ async fn queue_at(arn: &str, parameter: &str, context: &Context<'_>) -> Result<A
     if !is_queue_arn(arn) {
         return Err(Error::invalid_value(parameter, arn, "Must be the ARN of a queue."));
     }
-    let queue = match context.node.account.name_in_arn(arn) {
-        Some(name) => context.backend().find(name).await?,
+    let queue = match context.node.account.queue_in_arn(arn) {
+        Some(name) => context.backend().find(&name).await?,
         None => None,
     };
     queue.ok_or_else(|| {
@@ -40,6 +40,34 @@ async fn queue_at(arn: &str, parameter: &str, context: &Context<'_>) -> Result<A
             format!("The resource that you specified for the {parameter} parameter doesn't exist.");
         Code::ResourceNotFound.error(text).with_hint(&context.node.account.hint_on(arn))
     })
+}
+
+/// The dead-letter queue of a task. Each action takes its own right there, and these.
+async fn source_at(
+    arn: &str,
+    action: ActionName,
+    context: &Context<'_>,
+) -> Result<Arc<Definition>> {
+    use ActionName::*;
+    let further: &[_] = match action {
+        ListMessageMoveTasks => &[GetQueueAttributes],
+        _ => &[ReceiveMessage, DeleteMessage, GetQueueAttributes],
+    };
+    let source = queue_at(arn, "SourceArn", context).await?;
+    [action].iter().chain(further).try_for_each(|&right| context.allow(right, &source))?;
+    Ok(source)
+}
+
+/// With no destination, each message goes back to the queue that it came from.
+async fn allow_sending_back(source: &Definition, context: &Context<'_>) -> Result<()> {
+    if context.caller.principal().is_some() {
+        for name in context.backend().list_sources(&source.name, "", usize::MAX).await? {
+            if let Some(queue) = context.backend().find(&name).await? {
+                context.allow(ActionName::SendMessage, &queue)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 #[derive(Debug, Deserialize)]
@@ -62,10 +90,15 @@ impl Action for StartMessageMoveTask {
 
     async fn run(self, context: &Context<'_>) -> Result<Started> {
         let source_arn = required(self.source_arn, "SourceArn")?;
-        let source = queue_at(&source_arn, "SourceArn", context).await?;
+        let source = source_at(&source_arn, Self::NAME, context).await?;
         let destination = match self.destination_arn.filter(|arn| !arn.is_empty()) {
-            Some(arn) => Some(queue_at(&arn, "DestinationArn", context).await?.name.clone()),
-            None => None,
+            Some(arn) => {
+                let destination = queue_at(&arn, "DestinationArn", context).await?;
+                context.allow(ActionName::SendMessage, &destination)?;
+                source.name.check_same_account(&destination.name)?;
+                Some(destination.name.clone())
+            }
+            None => allow_sending_back(&source, context).await.map(|()| None)?,
         };
         let per_second = in_range(self.max_number_of_messages_per_second, 1..=500, |_| {
             Error::invalid(
@@ -135,7 +168,7 @@ impl Action for ListMessageMoveTasks {
 
     async fn run(self, context: &Context<'_>) -> Result<TaskList> {
         let source_arn = required(self.source_arn, "SourceArn")?;
-        let source = queue_at(&source_arn, "SourceArn", context).await?;
+        let source = source_at(&source_arn, Self::NAME, context).await?;
         let most = in_range(self.max_results, 1..=10, |_| {
             Error::invalid(
                 "Value for parameter MaxResults is invalid. Reason: You must enter a number that's \
@@ -195,7 +228,7 @@ impl Action for CancelMessageMoveTask {
                 .and_then(|json| serde_json::from_slice(&json).ok())
                 .ok_or_else(|| Error::invalid("Value for parameter TaskHandle is invalid."))?;
         let source =
-            queue_at(&source_arn, "SourceArn", context).await.map_err(Error::without_hint)?;
+            source_at(&source_arn, Self::NAME, context).await.map_err(Error::without_hint)?;
         let task = context.backend().cancel_move_task(&source, &task_id).await?;
         let task = task.ok_or_else(|| Code::ResourceNotFound.error("Task does not exist."))?;
         if task.status != TaskStatus::Running {

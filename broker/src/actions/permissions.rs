@@ -5,10 +5,11 @@ use serde::Deserialize;
 use super::collections::{List, items, not_empty};
 use super::context::{Action, Context};
 use crate::error::{Error, Result, required};
+use crate::model::account::is_account;
 use crate::model::action::ActionName;
 use crate::model::definition::Definition;
 use crate::model::name::is_identifier;
-use crate::model::policy::{Grant, Policy, is_account};
+use crate::model::policy::{Grant, Policy};
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -29,7 +30,7 @@ impl Action for AddPermission {
         let label = required(self.label, "Label")?;
         let accounts = not_empty(items(self.accounts), "AWSAccountIds")?;
         let actions = not_empty(items(self.actions), "Actions")?;
-        let queue = context.queue(self.queue_url.as_deref()).await?;
+        let queue = context.queue(self.queue_url.as_deref(), Self::NAME).await?;
 
         if !is_identifier(&label) {
             let reason = "Can only include alphanumeric characters, hyphens, or underscores. \
@@ -69,7 +70,7 @@ impl Action for RemovePermission {
     async fn run(self, context: &Context<'_>) -> Result<()> {
         required(self.queue_url.as_ref(), "QueueUrl")?;
         let label = required(self.label, "Label")?;
-        let queue = context.queue(self.queue_url.as_deref()).await?;
+        let queue = context.queue(self.queue_url.as_deref(), Self::NAME).await?;
         let edit = |definition: &mut Definition, now| {
             let policy = &mut definition.settings.policy;
             *policy = Policy::without_label(policy.as_ref(), &label)?;

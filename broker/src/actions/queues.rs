@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::attributes::parse_changes;
 use super::collections::{Pairs, pairs};
 use super::context::{Action, Context};
+use super::lookup::Need;
 use super::range::in_range;
-use crate::error::{Error, Result, required};
+use crate::error::{Code, Error, Result, required};
+use crate::model::access::Tagging;
 use crate::model::action::ActionName;
 use crate::model::name::QueueName;
 use crate::model::policy;
@@ -37,13 +39,19 @@ impl Action for CreateQueue {
         let attributes = pairs(self.attributes);
         let fifo = (attributes.iter())
             .any(|(name, value)| name == "FifoQueue" && value.eq_ignore_ascii_case("true"));
-        let name = QueueName::new(&name, fifo)?;
-        let changes = parse_changes(attributes, &name, context.node.is_lenient, context).await;
-        let changes = changes.map_err(policy::as_for_new_queue)?;
+        let account = context.node.account.unless_own(context.caller.account());
+        let name = QueueName::new(&name, fifo)?.in_account(account);
         let mut tags = Tags::new();
-        tags::merge(&mut tags, pairs(self.tags), &name)?;
+        tags::merge(&mut tags, pairs(self.tags), name.bare())?;
+        context.allow_by_identity(Need(Self::NAME, Tagging::Add(&tags)), name.bare())?;
+        if !tags.is_empty() {
+            context
+                .allow_by_identity(Need(ActionName::TagQueue, Tagging::Add(&tags)), name.bare())?;
+        }
+        let changes = parse_changes(attributes, &name, context.is_lenient, context).await;
+        let changes = changes.map_err(policy::as_for_new_queue)?;
         // Beforehand, or another request could see it for a moment.
-        if context.backend().find(name.as_str()).await?.is_none() {
+        if context.backend().find(&name).await?.is_none() {
             context.node.faults.hide_new_queue(&name);
         }
         let queue = context.backend().create(name, &changes, tags).await?;
@@ -65,13 +73,11 @@ impl Action for GetQueueUrl {
 
     async fn run(self, context: &Context<'_>) -> Result<Located> {
         let name = required(self.queue_name, "QueueName")?;
-        if self
-            .owner
-            .is_some_and(|owner| !owner.is_empty() && !context.node.account.is_named_by(&owner))
-        {
-            return Err(Error::no_such_queue());
+        let named = context.named(self.owner.as_deref().filter(|id| !id.is_empty()), &name);
+        match context.find_or_auto_create(named, Self::NAME).await {
+            Err(unknown) if unknown.code == Code::InvalidAddress => Err(Error::no_such_queue()),
+            found => Ok(Located { queue_url: context.url(&found?.name) }),
         }
-        Ok(Located { queue_url: context.url(&context.find_or_auto_create(&name).await?.name) })
     }
 }
 
@@ -86,7 +92,7 @@ impl Action for DeleteQueue {
     type Output = ();
 
     async fn run(self, context: &Context<'_>) -> Result<()> {
-        let queue = context.queue(self.queue_url.as_deref()).await?;
+        let queue = context.queue(self.queue_url.as_deref(), Self::NAME).await?;
         // Beforehand, or a send could find it missing for a moment.
         context.node.faults.keep_taking_sends(&queue);
         context.backend().delete(&queue).await
@@ -104,7 +110,7 @@ impl Action for PurgeQueue {
     type Output = ();
 
     async fn run(self, context: &Context<'_>) -> Result<()> {
-        let queue = context.queue(self.queue_url.as_deref()).await?;
+        let queue = context.queue(self.queue_url.as_deref(), Self::NAME).await?;
         context.backend().purge(&queue).await
     }
 }
@@ -131,9 +137,14 @@ impl Action for ListQueues {
     type Output = QueueList;
 
     async fn run(self, context: &Context<'_>) -> Result<QueueList> {
-        let page = Page::new(self.max_results, self.next_token)?;
-        let prefix = self.queue_name_prefix.unwrap_or_default();
-        Ok(page.fill(context.backend().list(&prefix, &page.after, page.size() + 1).await?, context))
+        context.allow_by_identity(Self::NAME, "")?;
+        let account = context.node.account.unless_own(context.caller.account());
+        let page = Page::new(self.max_results, self.next_token, account)?;
+        let prefix = QueueName::key_of(account, &self.queue_name_prefix.unwrap_or_default());
+        let mut names = context.backend().list(&prefix, &page.after, page.size() + 1).await?;
+        // The keys of other accounts follow those of the broker's own.
+        names.retain(|name| name.account() == account);
+        Ok(page.fill(names, context))
     }
 }
 
@@ -158,8 +169,8 @@ impl Action for ListDeadLetterSourceQueues {
     type Output = SourceList;
 
     async fn run(self, context: &Context<'_>) -> Result<SourceList> {
-        let target = context.queue(self.queue_url.as_deref()).await?;
-        let page = Page::new(self.max_results, self.next_token)?;
+        let target = context.queue(self.queue_url.as_deref(), Self::NAME).await?;
+        let page = Page::new(self.max_results, self.next_token, target.name.account())?;
         let sources = context.backend().list_sources(&target.name, &page.after, page.size() + 1);
         let QueueList { queue_urls, next_token } = page.fill(sources.await?, context);
         Ok(SourceList { queue_urls, next_token })
@@ -169,6 +180,7 @@ impl Action for ListDeadLetterSourceQueues {
 /// One page of a listing. Its token holds the last name, so it survives creations and deletions.
 struct Page {
     asked_size: Option<u32>,
+    /// A queue's key.
     after: String,
 }
 
@@ -176,7 +188,7 @@ impl Page {
     const MAX_SIZE: u32 = 1000;
     const TOKEN_PREFIX: &str = "after:";
 
-    fn new(max_results: Option<i64>, token: Option<String>) -> Result<Self> {
+    fn new(max_results: Option<i64>, token: Option<String>, account: Option<&str>) -> Result<Self> {
         let asked_size = in_range(max_results, 1..=Self::MAX_SIZE, |_| {
             Error::invalid(
                 "Value for parameter MaxResults is invalid. Reason: MaxResults must be an integer \
@@ -190,7 +202,7 @@ impl Page {
                 .ok_or_else(|| Error::invalid("Invalid or expired next token."))?,
             None => String::new(),
         };
-        Ok(Self { asked_size, after })
+        Ok(Self { asked_size, after: QueueName::key_of(account, &after) })
     }
 
     fn size(&self) -> usize {

@@ -41,7 +41,7 @@ impl Action for DeleteMessage {
     async fn run(self, context: &Context<'_>) -> Result<()> {
         required(self.queue_url.as_ref(), "QueueUrl")?;
         let entry = self.entry()?;
-        let queue = context.queue(self.queue_url.as_deref()).await?;
+        let queue = context.queue(self.queue_url.as_deref(), Self::NAME).await?;
         context.check_fifo_rate(&queue, Quota::FifoDelete)?;
         settle_one(entry, &queue, context).await
     }
@@ -54,7 +54,7 @@ impl Action for ChangeMessageVisibility {
     async fn run(self, context: &Context<'_>) -> Result<()> {
         required(self.queue_url.as_ref(), "QueueUrl")?;
         let entry = self.entry()?;
-        let queue = context.queue(self.queue_url.as_deref()).await?;
+        let queue = context.queue(self.queue_url.as_deref(), Self::NAME).await?;
         settle_one(entry, &queue, context).await
     }
 }
@@ -66,7 +66,7 @@ impl Action for DeleteMessageBatch {
     async fn run(self, context: &Context<'_>) -> Result<Self::Output> {
         required(self.queue_url.as_ref(), "QueueUrl")?;
         let entries = required(self.entries, "Entries")?;
-        let queue = context.queue(self.queue_url.as_deref()).await?;
+        let queue = context.queue(self.queue_url.as_deref(), Self::NAME).await?;
         context.check_fifo_rate(&queue, Quota::FifoDelete)?;
         let (ids, entries) = batch::check(Self::NAME, entries, |entry| &mut entry.id)?;
         settle_batch(ids, entries.iter().map(DeleteMessage::entry).collect(), &queue, context).await
@@ -80,7 +80,7 @@ impl Action for ChangeMessageVisibilityBatch {
     async fn run(self, context: &Context<'_>) -> Result<Self::Output> {
         required(self.queue_url.as_ref(), "QueueUrl")?;
         let entries = required(self.entries, "Entries")?;
-        let queue = context.queue(self.queue_url.as_deref()).await?;
+        let queue = context.queue(self.queue_url.as_deref(), Self::NAME).await?;
         let (ids, entries) = batch::check(Self::NAME, entries, |entry| &mut entry.id)?;
         let entries = entries.iter().map(ChangeMessageVisibility::entry).collect();
         settle_batch(ids, entries, &queue, context).await

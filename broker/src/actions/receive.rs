@@ -44,8 +44,8 @@ impl Action for ReceiveMessage {
 
     async fn run(self, context: &Context<'_>) -> Result<Received> {
         let node = context.node;
-        let queue =
-            context.find_or_auto_create(context.name_in(self.queue_url.as_deref())?).await?;
+        let named = context.named_by(self.queue_url.as_deref())?;
+        let queue = context.find_or_auto_create(named, Self::NAME).await?;
         context.check_fifo_rate(&queue, Quota::FifoReceive)?;
         let refuse = |name, rule| {
             move |value| Error::invalid_value(name, value, format!("Must be {rule}, if provided."))

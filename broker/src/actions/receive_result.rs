@@ -125,7 +125,7 @@ impl Shown<'_> {
         let Delivery { receipt, message } = self.delivery;
         let (account, extras) = (&self.of.node.account, message.content.extras());
         lend([
-            Some(&account.sender_id),
+            Some(extras.sender.as_ref().unwrap_or(&account.sender_id)),
             Some(&message.sent_at.0),
             Some(&message.progress.receive_count),
             Some(&message.progress.first_received_at.0),

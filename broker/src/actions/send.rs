@@ -113,10 +113,12 @@ struct Destination {
 
 impl Destination {
     async fn find(url: Option<&str>, context: &Context<'_>) -> Result<Self> {
-        let name = context.name_in(url)?;
-        match context.find_or_auto_create(name).await {
+        let named = context.named_by(url)?;
+        match context.find_or_auto_create(named, SendMessage::NAME).await {
             Err(missing) if missing.code == Code::QueueDoesNotExist => {
-                let queue = context.node.faults.deleted_queue(name).ok_or(missing)?;
+                let deleted = |name| context.node.faults.deleted_queue(&name);
+                let queue = context.name_of(named).and_then(deleted).ok_or(missing)?;
+                context.allow(SendMessage::NAME, &queue)?;
                 Ok(Self { queue, is_deleted: true })
             }
             found => {
@@ -244,7 +246,9 @@ impl SendMessage {
         let trace_header = trace_header.or_else(|| context.trace_header.map(Arc::from));
 
         let group = self.message_group_id;
-        let extras = Extras { attributes, trace_header, group, deduplication_id, source: None };
+        let sender = context.caller.principal().map(|it| it.sender_id.clone());
+        let extras =
+            Extras { attributes, trace_header, group, deduplication_id, source: None, sender };
         let mut content = Content::new(body, extras);
         content.body_digest = context.shows_digests.then(|| content.digest());
         let digests = Digests {

@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::collections::{List, Pairs, items, not_empty, pairs};
 use super::context::{Action, Context};
+use super::lookup::Need;
 use crate::error::{Result, required};
 use crate::faults::Quota;
+use crate::model::access::Tagging;
 use crate::model::action::ActionName;
 use crate::model::definition::Definition;
 use crate::model::tags::{self, Tags};
@@ -25,9 +27,14 @@ impl Action for TagQueue {
         required(self.queue_url.as_ref(), "QueueUrl")?;
         context.check_rate(Quota::Tag)?;
         let added = not_empty(pairs(self.tags), "Tags")?;
-        let queue = context.queue(self.queue_url.as_deref()).await?;
-        let edit =
-            |definition: &mut Definition, _| tags::merge(&mut definition.tags, added, &queue.name);
+        // First, since a policy's conditions go through each.
+        let mut asked = Tags::new();
+        tags::merge(&mut asked, added.clone(), context.named_by(self.queue_url.as_deref())?.name)?;
+        let need = Need(Self::NAME, Tagging::Add(&asked));
+        let queue = context.queue(self.queue_url.as_deref(), need).await?;
+        let edit = |definition: &mut Definition, _| {
+            tags::merge(&mut definition.tags, added, queue.name.bare())
+        };
         context.backend().redefine(&queue, Box::new(edit)).await
     }
 }
@@ -47,8 +54,9 @@ impl Action for UntagQueue {
         required(self.queue_url.as_ref(), "QueueUrl")?;
         context.check_rate(Quota::Untag)?;
         let keys = not_empty(items(self.tag_keys), "TagKeys")?;
-        let queue = context.queue(self.queue_url.as_deref()).await?;
         keys.iter().try_for_each(|key| tags::check_key_length(key))?;
+        let need = Need(Self::NAME, Tagging::Remove(&keys));
+        let queue = context.queue(self.queue_url.as_deref(), need).await?;
         let edit = |definition: &mut Definition, _| {
             definition.tags.retain(|key, _| !keys.contains(key));
             Ok(())
@@ -76,7 +84,7 @@ impl Action for ListQueueTags {
 
     async fn run(self, context: &Context<'_>) -> Result<TagList> {
         context.check_rate(Quota::ListTags)?;
-        let queue = context.queue(self.queue_url.as_deref()).await?;
+        let queue = context.queue(self.queue_url.as_deref(), Self::NAME).await?;
         Ok(TagList { tags: queue.tags.clone() })
     }
 }

@@ -45,7 +45,7 @@ pub(crate) trait Backend: Debug + Send + Sync {
 
     fn usage(&self) -> Usage;
 
-    async fn find(&self, name: &str) -> Result<Option<Arc<Definition>>>;
+    async fn find(&self, name: &QueueName) -> Result<Option<Arc<Definition>>>;
 
     /// Creates a queue, or finds one that has these attributes and tags.
     async fn create(
@@ -55,7 +55,7 @@ pub(crate) trait Backend: Debug + Send + Sync {
         tags: Tags,
     ) -> Result<Arc<Definition>>;
 
-    /// Up to `most` names that have this prefix and come after `after`, in order.
+    /// Up to `most` names whose keys have this prefix and come after `after`, in order.
     async fn list(&self, prefix: &str, after: &str, most: usize) -> Result<Vec<QueueName>>;
 
     /// The same for the queues that have `target` as their dead-letter queue.

@@ -92,13 +92,6 @@ records! {
         target: Arc<str>,
         max_receive_count: u32,
     }
-    struct Extras = message::Extras {
-        attributes: Vec<Attribute>,
-        trace_header: Option<Arc<str>>,
-        group: Option<Arc<str>>,
-        deduplication_id: Option<Arc<str>>,
-        source: Option<Arc<str>>,
-    }
     struct Attribute = message_attributes::MessageAttribute {
         name: Cow<'static, str>,
         data_type: Cow<'static, str>,
@@ -162,7 +155,59 @@ records! {
 pub(crate) struct Content {
     body: Arc<str>,
     body_digest: [u8; 16],
-    extras: Option<Extras>,
+    extras: MaybeExtras,
+}
+
+/// The first two are written as an `Option` is. Only a data folder of format 3 has the last.
+#[derive(Serialize, Deserialize)]
+enum MaybeExtras {
+    None,
+    Some(Extras),
+    WithSender(Extras, Arc<str>),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Extras {
+    attributes: Vec<Attribute>,
+    trace_header: Option<Arc<str>>,
+    group: Option<Arc<str>>,
+    deduplication_id: Option<Arc<str>>,
+    source: Option<Arc<str>>,
+}
+
+impl Record<Option<Arc<message::Extras>>> for MaybeExtras {
+    fn of(live: &Option<Arc<message::Extras>>) -> Self {
+        let Some(live) = live else { return Self::None };
+        let extras = Extras {
+            attributes: Record::of(&live.attributes),
+            trace_header: live.trace_header.clone(),
+            group: live.group.clone(),
+            deduplication_id: live.deduplication_id.clone(),
+            source: Record::of(&live.source),
+        };
+        match live.sender.clone() {
+            Some(sender) => Self::WithSender(extras, sender),
+            None => Self::Some(extras),
+        }
+    }
+
+    fn into_live(self) -> Option<Arc<message::Extras>> {
+        let (Extras { attributes, trace_header, group, deduplication_id, source }, sender) =
+            match self {
+                Self::None => return None,
+                Self::Some(extras) => (extras, None),
+                Self::WithSender(extras, sender) => (extras, Some(sender)),
+            };
+        let (attributes, source) = (attributes.into_live(), source.into_live());
+        Some(Arc::new(message::Extras {
+            attributes,
+            trace_header,
+            group,
+            deduplication_id,
+            source,
+            sender,
+        }))
+    }
 }
 
 impl Record<message::Content> for Content {
@@ -238,9 +283,8 @@ stands_for! {
     u64 => QueueId: |id| id.0, QueueId;
     u64 => Timestamp: |time| time.0, Timestamp;
     (u64, u64) => (Timestamp, u64): |&(time, count)| (time.0, count), |(time, count)| (Timestamp(time), count);
-    Arc<str> => QueueName: |name| name.as_str().into(), QueueName::stored;
+    Arc<str> => QueueName: |name| name.key().into(), QueueName::stored;
     String => Policy: |policy| policy.as_str().to_owned(), Policy::stored;
-    Extras => Arc<message::Extras>: |extras| Extras::of(&**extras), |extras| Arc::new(extras.into_live());
 }
 
 impl<Live, R: Record<Live>> Record<Option<Live>> for Option<R> {

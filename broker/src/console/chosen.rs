@@ -1,4 +1,6 @@
-//! Messages that the page has listed, and what has become of them since.
+//! Queues and messages that the page has listed, and what has become of them since.
+
+use std::sync::Arc;
 
 use serde::Deserialize;
 use uuid::Uuid;
@@ -8,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::model::definition::Definition;
 use crate::model::message::Message;
 use crate::model::receipt::Key;
+use crate::node::Node;
 
 const MAX_CHOSEN: usize = 100;
 /// Messages whose keys are this close are read together.
@@ -19,6 +22,12 @@ pub(super) struct Chosen {
     pub(super) key: Key,
     /// A key alone could name another message, in a queue that was made again.
     pub(super) id: Uuid,
+}
+
+/// The page knows a queue as `NAME`, or in another account as `ACCOUNT/NAME`.
+pub(super) async fn queue_at(node: &Node, path: &str) -> Result<Arc<Definition>> {
+    let name = node.account.queue_at(path).ok_or_else(Error::no_such_queue)?;
+    node.backend.find(&name).await?.ok_or_else(Error::no_such_queue)
 }
 
 /// Reads each of the chosen messages that is still in the queue, oldest first.

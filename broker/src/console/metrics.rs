@@ -11,6 +11,7 @@ use prometheus_client::registry::Registry;
 use crate::error::{Error, Result};
 use crate::model::action::ActionName;
 use crate::model::counts::Summary;
+use crate::model::name::QueueName;
 use crate::node::Node;
 
 pub(super) const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -77,7 +78,8 @@ impl Collector for Scrape {
                 ("in_flight", counts.in_flight),
                 ("delayed", counts.delayed),
             ] {
-                let labels = [("queue", queue.name.as_str()), ("state", state)];
+                let mut labels = labels_of(&queue.name);
+                labels.push(("state", state));
                 family.encode_family(&labels)?.encode_gauge(&(count as u64))?;
             }
         }
@@ -85,7 +87,13 @@ impl Collector for Scrape {
         let mut family = page.encode_descriptor("oldest_message_age_seconds", help, None, Gauge)?;
         queues.iter().try_for_each(|queue| {
             let age = queue.oldest_age.unwrap_or_default().as_secs_f64();
-            family.encode_family(&[("queue", queue.name.as_str())])?.encode_gauge(&age)
+            family.encode_family(&labels_of(&queue.name))?.encode_gauge(&age)
         })
     }
+}
+
+/// A queue of the broker's own account has no label for it.
+fn labels_of(queue: &QueueName) -> Vec<(&str, &str)> {
+    let account = queue.account().map(|id| ("account", id));
+    account.into_iter().chain([("queue", queue.bare())]).collect()
 }

@@ -61,11 +61,11 @@ pub(super) async fn look(
 fn mentions(message: &Message, text: &str) -> bool {
     let has = |part: &str| folded(part).contains(text);
     let extras = message.content.extras();
-    let ids = [&extras.group, &extras.deduplication_id, &extras.trace_header];
+    let ids = [&extras.group, &extras.deduplication_id, &extras.trace_header, &extras.sender];
     has(&message.content.body)
         || has(&message.id.to_string())
         || ids.into_iter().flatten().any(|id| has(id))
-        || extras.source.as_ref().is_some_and(|source| has(source.as_str()))
+        || extras.source.as_ref().is_some_and(|source| has(source.path()))
         || extras.attributes.iter().any(|attribute| {
             has(&attribute.name)
                 || match &attribute.value {

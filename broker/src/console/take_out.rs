@@ -5,12 +5,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::chosen::{Chosen, look_up};
+use super::chosen::{Chosen, look_up, queue_at};
 use crate::actions::Context;
 use crate::error::{Code, Error, Result};
-use crate::model::account::is_queue_arn;
+use crate::model::account::{is_queue_arn, read_url};
 use crate::model::definition::Definition;
 use crate::model::message::{Accepted, Phase};
+use crate::model::name::QueueName;
 use crate::model::receipt::Key;
 
 /// One message, even if it is in flight: the operator has seen its state.
@@ -58,9 +59,9 @@ impl TakeOutMany {
     async fn take(self, context: &Context<'_>, may_take: fn(Phase) -> bool) -> Result<Outcome> {
         let backend = &*context.node.backend;
         backend.ready().await?;
-        let queue = backend.find(&self.name).await?.ok_or_else(Error::no_such_queue)?;
+        let queue = queue_at(context.node, &self.name).await?;
         let destination = match &self.destination {
-            Some(given) => Some(find_destination(given, context).await?),
+            Some(given) => Some(find_destination(given, &queue.name, context).await?),
             None => None,
         };
         let found = look_up(backend, &queue, self.messages, |key, it| {
@@ -87,20 +88,32 @@ impl TakeOutMany {
     }
 }
 
-async fn find_destination(given: &str, context: &Context<'_>) -> Result<Arc<Definition>> {
+/// A bare name is one in the account of `source`.
+async fn find_destination(
+    given: &str,
+    source: &QueueName,
+    context: &Context<'_>,
+) -> Result<Arc<Definition>> {
     let account = &context.node.account;
-    let name = if is_queue_arn(given) {
-        account.name_in_arn(given).ok_or_else(|| {
-            let advice = account.hint_on(given);
-            Code::ResourceNotFound.error(format!("No queue has the ARN {given}.{advice}"))
-        })?
-    } else if given.contains('/') {
-        account.name_in_url(given, context.origin)?
+    let (name, missing) = if is_queue_arn(given) {
+        (
+            account.queue_in_arn(given),
+            format!("No queue has the ARN {given}.{}", account.hint_on(given)),
+        )
     } else {
-        given
+        let (owner, name) = if given.contains('/') { read_url(given)? } else { (None, given) };
+        let owner = owner.unwrap_or(account.owner(source));
+        if owner != account.owner(source) && !account.knows(owner) {
+            return Err(account.unknown(owner, context.origin));
+        }
+        (account.queue(owner, name), format!("No queue is named {name}."))
     };
-    let found = context.node.backend.find(name).await?;
-    found.ok_or_else(|| Code::ResourceNotFound.error(format!("No queue is named {name}.")))
+    let found = match name {
+        Some(name) => context.node.backend.find(&name).await?,
+        None => None,
+    };
+    let found = found.ok_or_else(|| Code::ResourceNotFound.error(missing))?;
+    source.check_same_account(&found.name).map(|()| found)
 }
 
 pub(super) fn message_gone() -> Error {

@@ -8,11 +8,11 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::chosen::{Chosen, look_up};
+use super::chosen::{Chosen, look_up, queue_at};
 use super::search::{self, Look};
 use super::take_out::message_gone;
 use crate::backend::Peek;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::counts::Summary;
 use crate::model::definition::Definition;
 use crate::model::message::{Message, Phase, sequence_number};
@@ -72,8 +72,7 @@ pub(super) enum Order {
 
 impl View {
     pub(super) async fn show(self, node: &Node, origin: &str) -> Result<Value> {
-        let find =
-            async |name: &str| node.backend.find(name).await?.ok_or_else(Error::no_such_queue);
+        let find = async |path: &str| queue_at(node, path).await;
         match self {
             Self::Queues { filter, order, page, listed } => {
                 let all = node.backend.count_all().await?;
@@ -116,9 +115,9 @@ fn queues(
         })
         .collect();
     let describe = |queue: &Summary| summary(queue, targets.contains(&queue.name));
-    let listed = queues.iter().filter(|queue| listed.contains(queue.name.as_str()));
+    let listed = queues.iter().filter(|queue| listed.contains(queue.name.path()));
     let listed: Vec<_> = listed.take(PAGE).map(describe).collect();
-    queues.retain(|queue| queue.name.as_str().to_ascii_lowercase().contains(&filter));
+    queues.retain(|queue| queue.name.path().to_ascii_lowercase().contains(&filter));
     match order {
         Order::Name => {}
         Order::Depth => queues.sort_by_key(|queue| Reverse(queue.counts.total())),
@@ -225,7 +224,7 @@ async fn matches(node: &Node, queue: &Definition, from: Key, search: &str) -> Re
 /// SQS answers a duplicate with the original's sequence number, which is below the next one.
 async fn sending(node: &Node, queue: &Definition) -> Result<Value> {
     let home = match node.forwards.route(&queue.name) {
-        Some(route) => node.backend.find(route.home.as_str()).await?,
+        Some(route) => node.backend.find(&route.home).await?,
         None => None,
     };
     let next_key = node.backend.peek(home.as_deref().unwrap_or(queue), 0, 0).await?.next_key;
@@ -293,6 +292,7 @@ fn message(key: Key, message: &Message, most_bytes: usize) -> Value {
         "deduplicationId": extras.deduplication_id,
         "traceHeader": extras.trace_header.as_deref().map(|it| cut(it, most_bytes)),
         "source": extras.source,
+        "sender": extras.sender,
         "attributes": attributes.collect::<Vec<_>>(),
     })
 }

@@ -183,10 +183,10 @@ impl Injector {
     }
 
     /// A deleted queue that still takes sends.
-    pub(crate) fn deleted_queue(&self, name: &str) -> Option<Arc<Definition>> {
+    pub(crate) fn deleted_queue(&self, name: &QueueName) -> Option<Arc<Definition>> {
         self.with(|state| {
             state.advance();
-            state.deleted_queues.get(&QueueName::parse(name)?).cloned()
+            state.deleted_queues.get(name).cloned()
         })
     }
 

@@ -28,9 +28,9 @@ pub(crate) async fn accept(socket: TcpListener, router: Arc<Router>, closing: Ca
             Some(_) = served.join_next() => {}
             Some(_) = refused.join_next() => {}
             accepted = socket.accept(), if served.len() < limit || refused.len() < most_refused => match accepted {
-                Ok((stream, _)) if served.len() < limit => {
+                Ok((stream, peer)) if served.len() < limit => {
                     // A token of its own, so that connections do not contend for one lock.
-                    served.spawn(connection::serve(stream, router.clone(), closing.child_token()));
+                    served.spawn(connection::serve(stream, peer.ip(), router.clone(), closing.child_token()));
                 }
                 Ok((stream, _)) => {
                     refused.spawn(connection::refuse(stream, router.clone()));

@@ -1,12 +1,15 @@
 //! Who may use the broker over HTTP.
 
+use std::sync::Arc;
+
 use hyper::http::request::Parts;
 
 use super::cors::Origins;
 #[cfg(feature = "auth")]
-use super::signature::AccessKeys;
+use super::signature::{AccessKeys, Key};
 use super::{browser, signing_time};
 use crate::error::Result;
+use crate::model::access::Caller;
 use crate::node::Node;
 
 /// With keys, whoever has one may. With none, anyone may but a page of a site that is not allowed.
@@ -19,8 +22,9 @@ pub(crate) struct Access {
 
 impl Access {
     #[cfg(feature = "auth")]
-    pub(crate) fn add_key(&mut self, id: String, secret: String) {
-        self.keys.0.insert(id, secret);
+    pub(crate) fn with_key(mut self, id: String, secret: String, caller: Arc<Caller>) -> Self {
+        self.keys.0.insert(id, Key { secret, caller });
+        self
     }
 
     pub(crate) fn requires_keys(&self) -> bool {
@@ -30,11 +34,17 @@ impl Access {
         false
     }
 
+    /// Says whom an SQS request is from.
     #[cfg_attr(
         not(feature = "auth"),
         expect(unused_variables, reason = "only a signature covers the body")
     )]
-    pub(super) fn check_sqs(&self, head: &Parts, body: &[u8], node: &Node) -> Result<()> {
+    pub(super) fn check_sqs<'a>(
+        &'a self,
+        head: &Parts,
+        body: &[u8],
+        node: &'a Node,
+    ) -> Result<&'a Caller> {
         #[cfg(feature = "auth")]
         if self.requires_keys() {
             return self.keys.verify(head, body, &node.account.region, signing_time::present(node));
@@ -44,11 +54,11 @@ impl Access {
         {
             signing_time::check(&date, None, signing_time::present(node))?;
         }
-        if self.origins.of(head).is_some() {
-            return Ok(());
+        if self.origins.of(head).is_none() {
+            browser::check_host(head, node.fixed_url())?;
+            browser::check_site(head, node.fixed_url())?;
         }
-        browser::check_host(head, node.fixed_url())?;
-        browser::check_site(head, node.fixed_url())
+        Ok(&node.administrator)
     }
 
     #[cfg(feature = "console")]

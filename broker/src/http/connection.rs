@@ -1,6 +1,7 @@
 //! One connection: serving it, and cutting it when its client stalls.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -36,13 +37,18 @@ fn protocol() -> http1::Builder {
     protocol
 }
 
-pub(super) async fn serve(mut stream: TcpStream, router: Arc<Router>, closing: CancellationToken) {
+pub(super) async fn serve(
+    mut stream: TcpStream,
+    peer: IpAddr,
+    router: Arc<Router>,
+    closing: CancellationToken,
+) {
     let _only_slower = stream.set_nodelay(true);
     let (allowance, left_unread) = (router.node.limits.request_timeout, AtomicBool::new(false));
     let watchdog = Watchdog::new(allowance);
     let service = service_fn(|request| async {
         watchdog.pause();
-        let response = router.answer(request, &closing).await;
+        let response = router.answer(request, peer, &closing).await;
         watchdog.restart();
         if response.as_ref().is_ok_and(|it| it.headers().contains_key(CONNECTION)) {
             left_unread.store(true, Ordering::Relaxed);

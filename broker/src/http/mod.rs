@@ -16,4 +16,4 @@ pub(crate) use self::accept::accept;
 pub(crate) use self::access::Access;
 pub(crate) use self::routes::Router;
 #[cfg(all(any(test, fuzzing), feature = "auth"))]
-pub(crate) use self::signature::AccessKeys;
+pub(crate) use self::signature::{AccessKeys, Key};

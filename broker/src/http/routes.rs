@@ -1,5 +1,6 @@
 //! From one HTTP request to its answer.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -16,6 +17,7 @@ use super::localstack::{self, LocalStack};
 use super::{body, cors};
 use crate::actions::Context;
 use crate::error::Result;
+use crate::model::access::Channel;
 use crate::node::Node;
 use crate::wire::{self, ResponseLost, header};
 
@@ -32,6 +34,8 @@ pub(crate) struct Router {
     pub(crate) node: Arc<Node>,
     pub(crate) access: Arc<Access>,
     pub(crate) url: String,
+    /// What policies see as `aws:SecureTransport`.
+    pub(crate) is_secure: bool,
     pub(crate) localstack: LocalStack,
 }
 
@@ -39,11 +43,12 @@ impl Router {
     pub(super) async fn answer(
         &self,
         request: Request<Incoming>,
+        peer: IpAddr,
         closing: &CancellationToken,
     ) -> Result<Response<Full<Bytes>>, ResponseLost> {
         let (head, body) = request.into_parts();
         let mut response = match body::read(body, &self.node).await {
-            Ok(body) => self.route(&head, &body, closing).await?,
+            Ok(body) => self.route(&head, &body, peer, closing).await?,
             Err(error) => {
                 let mut refusal = self.shared(&head, wire::refuse(&head, &error, &self.node));
                 wire::set_header(&mut refusal, CONNECTION, "close");
@@ -61,11 +66,16 @@ impl Router {
         &self,
         head: &Parts,
         body: &[u8],
+        peer: IpAddr,
         closing: &CancellationToken,
     ) -> Result<Response<Bytes>, ResponseLost> {
-        let context = Context {
+        let origin = self.origin(head);
+        let context_of = |caller| Context {
             node: &self.node,
-            origin: &self.origin(head),
+            caller,
+            channel: Channel { peer: Some(peer), is_secure: self.is_secure },
+            is_lenient: self.node.is_lenient,
+            origin: &origin,
             trace_header: header(head, &TRACE_ID)
                 .filter(|it| (1..=MAX_TRACE_BYTES).contains(&it.len())),
             closing: Some(closing),
@@ -76,6 +86,7 @@ impl Router {
             #[cfg(feature = "console")]
             path if crate::console::serves(path, head) => {
                 let access = self.access.check_console(head, &self.node);
+                let context = Context { is_lenient: false, ..context_of(&self.node.administrator) };
                 return Ok(Box::pin(crate::console::answer(access, head, body, &context)).await);
             }
             _ if head.method == Method::OPTIONS && self.access.origins.of(head).is_some() => {
@@ -89,9 +100,9 @@ impl Router {
                 wire::refuse(head, &localstack::unsupported(), &self.node)
             }
             _ => match self.access.check_sqs(head, body, &self.node) {
-                Ok(()) => {
+                Ok(caller) => {
                     self.localstack.note_use();
-                    wire::answer(head, body, &context).await?
+                    wire::answer(head, body, &context_of(caller)).await?
                 }
                 Err(error) => wire::refuse(head, &error, &self.node),
             },

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use aws_credential_types::Credentials;
@@ -19,6 +20,7 @@ use subtle::ConstantTimeEq;
 
 use super::signing_time;
 use crate::error::{Code, Error, Result};
+use crate::model::access::Caller;
 use crate::wire::header;
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
@@ -34,9 +36,15 @@ const PRESIGNING: [&str; 6] = [
     "X-Amz-Signature",
 ];
 
-/// Secret keys, by their ids.
+/// By their ids.
 #[derive(Clone, Default)]
-pub(crate) struct AccessKeys(pub(crate) BTreeMap<String, String>);
+pub(crate) struct AccessKeys(pub(crate) BTreeMap<String, Key>);
+
+#[derive(Clone)]
+pub(crate) struct Key {
+    pub(crate) secret: String,
+    pub(crate) caller: Arc<Caller>,
+}
 
 impl fmt::Debug for AccessKeys {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -45,20 +53,23 @@ impl fmt::Debug for AccessKeys {
 }
 
 impl AccessKeys {
-    /// Checks HTTP Basic credentials, which is all that a browser or a scraper can send.
+    /// Checks an administrator's HTTP Basic credentials, which is all that a browser or a scraper can send.
     pub(super) fn verify_basic(&self, head: &Parts) -> Result<()> {
         let is_valid = || {
             let encoded = header(head, &AUTHORIZATION)?.strip_prefix("Basic ")?;
             let given = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
             let (id, secret) = given.split_once(':')?;
+            let key = self.0.get(id).filter(|key| key.caller.principal().is_none())?;
             // Digests have one length, so the time taken does not show the secret's.
-            Some(Sha256::digest(self.0.get(id)?).ct_eq(&Sha256::digest(secret)).into())
+            Some(Sha256::digest(&key.secret).ct_eq(&Sha256::digest(secret)).into())
         };
         if is_valid() == Some(true) {
             return Ok(());
         }
-        Err(Code::InvalidClientTokenId
-            .error("Give an access key's id as the user name, and its secret as the password."))
+        Err(Code::InvalidClientTokenId.error(
+            "Give the id of a key in access-keys as the user name, and its secret as the password. \
+             An identity's key does not get in.",
+        ))
     }
 
     pub(crate) fn verify(
@@ -67,7 +78,7 @@ impl AccessKeys {
         body: &[u8],
         region: &str,
         now: RangeInclusive<SystemTime>,
-    ) -> Result<()> {
+    ) -> Result<&Caller> {
         let claim = Claim::read(head)?;
         let scope: Vec<_> = claim.credential.splitn(5, '/').collect();
         let [key_id, _, signed_region, service, "aws4_request"] = scope[..] else {
@@ -75,7 +86,7 @@ impl AccessKeys {
                 "Credential must have the form id/date/region/sqs/aws4_request.",
             ));
         };
-        let secret = self.0.get(key_id).ok_or_else(|| {
+        let Key { secret, caller } = self.0.get(key_id).ok_or_else(|| {
             Code::InvalidClientTokenId
                 .error("The security token included in the request is invalid.")
         })?;
@@ -92,7 +103,7 @@ impl AccessKeys {
             claim.sign(head, body, credentials, region, time)
         });
         if expected.is_some_and(|it| it.as_bytes().ct_eq(claim.signature.as_bytes()).into()) {
-            return Ok(());
+            return Ok(caller);
         }
         Err(mismatch(
             "The request signature we calculated does not match the signature you provided. Check \

@@ -32,9 +32,35 @@ impl ActionName {
         known.copied().ok_or_else(|| Error::invalid_action(name))
     }
 
-    pub(crate) fn is_batch(self) -> bool {
+    /// The action whose right it takes. A batch has none of its own.
+    pub(crate) fn right(self) -> Self {
+        match self {
+            Self::SendMessageBatch => Self::SendMessage,
+            Self::DeleteMessageBatch => Self::DeleteMessage,
+            Self::ChangeMessageVisibilityBatch => Self::ChangeMessageVisibility,
+            single => single,
+        }
+    }
+
+    /// As a denial names it.
+    pub(crate) fn as_right(self) -> String {
+        format!("sqs:{}", self.as_str().to_ascii_lowercase())
+    }
+
+    /// Whether no policy can allow it to another account.
+    pub(crate) fn is_for_owner_only(self) -> bool {
         use ActionName::*;
-        matches!(self, SendMessageBatch | DeleteMessageBatch | ChangeMessageVisibilityBatch)
+        !matches!(
+            self.right(),
+            SendMessage
+                | ReceiveMessage
+                | DeleteMessage
+                | ChangeMessageVisibility
+                | GetQueueUrl
+                | GetQueueAttributes
+                | PurgeQueue
+                | ListDeadLetterSourceQueues
+        )
     }
 
     pub(crate) fn can_answer_at_length(self) -> bool {

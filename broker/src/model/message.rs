@@ -30,6 +30,8 @@ pub(crate) struct Extras {
     pub(crate) deduplication_id: Option<Arc<str>>,
     /// The queue that dead-lettered the message.
     pub(crate) source: Option<QueueName>,
+    /// Its `SenderId`, unless an administrator sent it.
+    pub(crate) sender: Option<Arc<str>>,
 }
 
 static NO_EXTRAS: Extras = Extras {
@@ -38,6 +40,7 @@ static NO_EXTRAS: Extras = Extras {
     group: None,
     deduplication_id: None,
     source: None,
+    sender: None,
 };
 
 impl Content {

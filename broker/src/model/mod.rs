@@ -1,7 +1,8 @@
-//! SQS's values and rules, with no I/O, lock or clock. A value is checked when it is made.
+//! SQS's values and rules, with no I/O or clock. A value is checked when it is made.
 //!
 //! The rules are not shared with `sqs-rpc-core`, so that a test against the broker checks its copy.
 
+pub(crate) mod access;
 pub(crate) mod account;
 pub(crate) mod action;
 pub(crate) mod counts;

@@ -4,18 +4,23 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::error::{Error, Result};
 
 const FIFO_SUFFIX: &str = ".fifo";
 const MAX_NAME_LEN: usize = 80;
 
-/// The name of a queue. It ends in `.fifo` exactly if the queue is a FIFO queue.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+/// The name of a queue, which ends in `.fifo` exactly if the queue is a FIFO queue, and its account.
+///
+/// It displays as the bare name. Backends know it by its [`key`](Self::key).
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct QueueName(Arc<str>);
 
 impl QueueName {
+    /// How the key of a queue in another account starts. It sorts after every character of a name.
+    pub(crate) const OTHER_ACCOUNT: &str = "~";
+
     pub(crate) fn new(name: &str, fifo: bool) -> Result<Self> {
         match Self::parse(name) {
             Some(name) if name.is_fifo() == fifo => Ok(name),
@@ -29,13 +34,13 @@ impl QueueName {
         }
     }
 
-    /// Reads a name of either type of queue.
+    /// Reads a name of either type of queue, in the broker's own account.
     pub(crate) fn parse(name: &str) -> Option<Self> {
         let stem = name.strip_suffix(FIFO_SUFFIX).unwrap_or(name);
         (is_identifier(stem) && name.len() <= MAX_NAME_LEN).then(|| Self(name.into()))
     }
 
-    /// A name that was checked before it was stored.
+    /// A key that was checked before it was stored.
     pub(crate) fn stored(name: Arc<str>) -> Self {
         Self(name)
     }
@@ -44,8 +49,48 @@ impl QueueName {
         self.0.ends_with(FIFO_SUFFIX)
     }
 
-    pub(crate) fn as_str(&self) -> &str {
+    /// The same name in `account`, which is `None` for the broker's own.
+    pub(crate) fn in_account(self, account: Option<&str>) -> Self {
+        match account == self.account() {
+            true => self,
+            false => Self(Self::key_of(account, self.bare()).into()),
+        }
+    }
+
+    /// `None` for the broker's own, so that its queues stay its own if its id changes.
+    pub(crate) fn account(&self) -> Option<&str> {
+        Some(self.0.strip_prefix(Self::OTHER_ACCOUNT)?.split_once('/')?.0)
+    }
+
+    /// Messages are moved only within an account.
+    pub(crate) fn check_same_account(&self, destination: &Self) -> Result<()> {
+        let refusal = "The source queue and destination queue must be in the same account.";
+        if self.account() == destination.account() { Ok(()) } else { Err(Error::invalid(refusal)) }
+    }
+
+    pub(crate) fn bare(&self) -> &str {
+        self.path().split_once('/').map_or(&self.0, |(_, name)| name)
+    }
+
+    /// `NAME`, or in another account `ACCOUNT/NAME`. The console shows this, and it works as a URL.
+    pub(crate) fn path(&self) -> &str {
+        self.0.strip_prefix(Self::OTHER_ACCOUNT).unwrap_or(&self.0)
+    }
+
+    /// `NAME`, or in another account `~ACCOUNT/NAME`. It is stored.
+    pub(crate) fn key(&self) -> &str {
         &self.0
+    }
+
+    /// The key of a name, or of the start of one.
+    pub(crate) fn key_of(account: Option<&str>, name: &str) -> String {
+        account.map_or_else(|| name.to_owned(), |id| [Self::OTHER_ACCOUNT, id, "/", name].concat())
+    }
+}
+
+impl Serialize for QueueName {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(self.path())
     }
 }
 
@@ -57,7 +102,7 @@ impl Borrow<str> for QueueName {
 
 impl fmt::Display for QueueName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(self.bare())
     }
 }
 

@@ -1,7 +1,11 @@
-//! A queue's access policy. The broker keeps it within SQS's limits, but does not enforce it.
+//! A queue's access policy. It is kept as text, within SQS's limits.
+
+use std::sync::{Arc, OnceLock};
 
 use serde_json::{Map, Value, json};
 
+use super::access::{Kind, Rules};
+use super::account::is_account;
 use super::action::ActionName;
 use crate::error::{Code, Error, Result};
 
@@ -14,7 +18,7 @@ const MAX_ACTIONS_PER_STATEMENT: usize = 7;
 
 /// The text of a JSON object. Two policies are equal if their content is, their `Sid`s aside.
 #[derive(Clone, Debug)]
-pub(crate) struct Policy(String);
+pub(crate) struct Policy(Arc<(String, OnceLock<Rules>)>);
 
 /// One statement of `AddPermission`.
 pub(crate) struct Grant<'a> {
@@ -29,24 +33,31 @@ impl Policy {
         if text.len() > MAX_BYTES {
             return Err(Code::OverLimit.error("Submitted policy is over max allowed size."));
         }
+        let invalid =
+            || Code::InvalidAttributeValue.error("Invalid value for the parameter Policy.");
         let mut document =
-            serde_json::from_str(&text).ok().filter(Value::is_object).ok_or_else(|| {
-                Code::InvalidAttributeValue.error("Invalid value for the parameter Policy.")
-            })?;
+            serde_json::from_str(&text).ok().filter(Value::is_object).ok_or_else(invalid)?;
         let is_changed = normalise(&mut document);
         let statements = one_or_many(document.get("Statement"));
         at_most(MAX_STATEMENTS, statements.len(), "statements", "the submitted policy")?;
         statements.iter().try_for_each(check_statement)?;
-        Ok(Self(if is_changed { document.to_string() } else { text }))
+        Rules::read(&text, Kind::Queue)
+            .map_err(|cause| invalid().with_hint(&format!(" Cause: {cause:.1000}.")))?;
+        Ok(Self::stored(if is_changed { document.to_string() } else { text }))
     }
 
     /// A policy that was checked before it was stored.
     pub(crate) fn stored(text: String) -> Self {
-        Self(text)
+        Self(Arc::new((text, OnceLock::new())))
     }
 
     pub(crate) fn as_str(&self) -> &str {
-        &self.0
+        &self.0.0
+    }
+
+    /// They are read when an identity first asks, so a broker with none never does.
+    pub(crate) fn rules(&self) -> &Rules {
+        self.0.1.get_or_init(|| Rules::stored(self.as_str()))
     }
 
     /// The policy of a queue, made if it has none, with one more statement.
@@ -81,7 +92,7 @@ impl Policy {
         document["Statement"] = statements.into();
         match document.to_string() {
             text if text.len() > MAX_BYTES => Self::parse(text),
-            text => Ok(Self(text)),
+            text => Ok(Self::stored(text)),
         }
     }
 
@@ -103,11 +114,11 @@ impl Policy {
             return Ok(None);
         }
         document["Statement"] = statements.into();
-        Ok(Some(Self(document.to_string())))
+        Ok(Some(Self::stored(document.to_string())))
     }
 
     fn document(&self) -> Value {
-        serde_json::from_str(&self.0).unwrap_or_default()
+        serde_json::from_str(self.as_str()).unwrap_or_default()
     }
 }
 
@@ -123,7 +134,7 @@ impl PartialEq for Policy {
             document.sort_all_objects();
             document.to_string()
         };
-        self.0 == other.0 || in_key_order(self) == in_key_order(other)
+        self.as_str() == other.as_str() || in_key_order(self) == in_key_order(other)
     }
 }
 
@@ -189,10 +200,6 @@ fn normalise(document: &mut Value) -> bool {
     is_changed
 }
 
-pub(crate) fn is_account(id: &str) -> bool {
-    id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_digit())
-}
-
 fn check_statement(statement: &Value) -> Result<()> {
     const PLACE: &str = "a statement from the submitted policy";
     let actions = one_or_many(statement.get("Action").or(statement.get("NotAction")));
@@ -212,10 +219,9 @@ fn check_statement(statement: &Value) -> Result<()> {
     })
 }
 
-/// A batch action has no right of its own.
 fn is_right(action: &str) -> bool {
     let is_named = |name: &str| {
-        let mut rights = ActionName::ALL.iter().filter(|it| !it.is_batch());
+        let mut rights = ActionName::ALL.iter().filter(|it| it.right() == **it);
         name == "*" || rights.any(|it| it.as_str().eq_ignore_ascii_case(name))
     };
     action

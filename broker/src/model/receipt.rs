@@ -21,7 +21,7 @@ impl QueueId {
 
     /// Its high bits come from the name, so that a receipt shows which deleted queue it is from.
     pub(crate) fn new(name: &QueueName, random: u64) -> Self {
-        let mark = u64::from(crc32fast::hash(name.as_str().as_bytes())) << Self::RANDOM_BITS;
+        let mark = u64::from(crc32fast::hash(name.key().as_bytes())) << Self::RANDOM_BITS;
         Self(mark | (random & ((1 << Self::RANDOM_BITS) - 1)))
     }
 

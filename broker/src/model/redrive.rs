@@ -30,7 +30,7 @@ impl RedrivePolicy {
     /// The queue that a policy names, if any, so that it can be looked up before [`parse`](Self::parse).
     pub(crate) fn target_in(text: &str, account: &Account) -> Option<QueueName> {
         let document: Map<_, _> = read(text)?;
-        QueueName::parse(account.name_in_arn(document.get("deadLetterTargetArn")?.as_str()?)?)
+        account.queue_in_arn(document.get("deadLetterTargetArn")?.as_str()?)
     }
 
     /// Reads the policy of the queue `source`. `find` gives the allow policy of a queue that exists.
@@ -65,9 +65,11 @@ impl RedrivePolicy {
         if !account.is_in_region(&arn) {
             return Err(hinted("Dead-letter target must be in same region as the source."));
         }
+        if arn.split(':').nth(4) != Some(account.owner(source)) {
+            return Err(hinted("Dead-letter target owner should be same as the source."));
+        }
         let (allow_policy, target) = account
-            .name_in_arn(&arn)
-            .and_then(QueueName::parse)
+            .queue_in_arn(&arn)
             .and_then(|target| Some((find(&target)?, target)))
             .ok_or_else(|| hinted("Dead letter target does not exist."))?;
         if target.is_fifo() != source.is_fifo() {

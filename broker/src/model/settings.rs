@@ -203,10 +203,12 @@ impl Settings {
         self
     }
 
-    /// The length of the attributes that have no fixed size.
+    /// The memory of the attributes that have no fixed size.
     pub(crate) fn text_bytes(&self) -> usize {
+        /// With its rules. `"a",` in a list becomes three blocks of memory.
+        const POLICY_FACTOR: usize = 24;
         self.kms_key.as_ref().map_or(0, String::len)
-            + self.policy.as_ref().map_or(0, |policy| policy.as_str().len())
+            + self.policy.as_ref().map_or(0, |policy| POLICY_FACTOR * policy.as_str().len())
             + self.redrive_allow.as_ref().map_or(0, |policy| policy.to_json().len())
     }
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use crate::error::{Error, Result};
-use crate::model::name::QueueName;
 use crate::model::text::is_allowed;
 
 const MAX_TAGS: usize = 50;
@@ -11,11 +10,7 @@ const MAX_TAGS: usize = 50;
 pub(crate) type Tags = BTreeMap<String, String>;
 
 /// Adds tags, overwriting equal keys.
-pub(crate) fn merge(
-    tags: &mut Tags,
-    added: Vec<(String, String)>,
-    queue: &QueueName,
-) -> Result<()> {
+pub(crate) fn merge(tags: &mut Tags, added: Vec<(String, String)>, queue: &str) -> Result<()> {
     for (key, value) in added {
         check_key_length(&key)?;
         if value.chars().count() > 256 {

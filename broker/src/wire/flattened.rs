@@ -108,7 +108,7 @@ impl Parameters {
     pub(crate) fn into_request(mut self, action: ActionName) -> Result<Map<String, Value>> {
         let root = Node { value: None, below: &mut self.0, shared_bytes: 0 };
         let mut request = root.into_members(Level::Request)?;
-        if action.is_batch() {
+        if action.right() != action {
             // Older SDKs write nothing at all for an empty list.
             request.entry("Entries").or_insert(Value::Array(Vec::new()));
         }

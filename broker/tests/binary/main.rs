@@ -9,6 +9,7 @@ mod deploying;
 mod disk;
 mod elasticmq;
 mod hostile;
+mod identities;
 mod lifecycle;
 mod limits;
 #[cfg(target_os = "linux")]

@@ -91,9 +91,11 @@ async fn a_request_takes_at_most_a_megabyte_and_five_times_its_size() {
         let headers = if action.is_empty() { "" } else { &target };
         // The first brings its code into memory.
         broker.raw("POST /", headers, small.as_bytes()).await;
-        let before = status(&broker, "VmHWM:");
+        // The second can still bring in more, which is not the request's to answer for.
+        let peak = || status(&broker, "VmHWM:") - status(&broker, "RssFile:");
+        let before = peak();
         let answer = broker.raw("POST /", headers, large.as_bytes()).await;
-        let taken = status(&broker, "VmHWM:").saturating_sub(before);
+        let taken = peak().saturating_sub(before);
         assert!(answer.starts_with("HTTP/1.1 40"), "{large:.80}: {answer:.300}");
         let allowed = 1_000_000 + 5 * (large.len() + answer.len());
         assert!(taken <= allowed, "{large:.80} took {taken} bytes, not {allowed}");

@@ -54,8 +54,8 @@ on_both_protocols!(
             ),
             (
                 policy("arn:aws:sqs:us-east-1:123456789012:q", json!(1)),
-                "Dead letter target does not exist. This broker's account is 000000000000; start \
-                 it with --account 123456789012 to change that.",
+                "Dead-letter target owner should be same as the source. This broker's account is \
+                 000000000000; start it with --account 123456789012 to change that.",
             ),
             (
                 policy(&arn("q.fifo"), json!(1)),

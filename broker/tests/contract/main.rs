@@ -1,12 +1,13 @@
 //! What Amazon SQS does, checked against the broker over HTTP in both protocols.
 
-#![cfg(feature = "postgres")]
+#![cfg(all(feature = "auth", feature = "postgres"))]
 #![expect(clippy::unwrap_used, reason = "a panic in a helper fails the test that called it")]
 
 mod harness;
 #[path = "../support/nodes.rs"]
 mod nodes;
 
+mod accounts;
 mod addresses;
 mod batches;
 #[cfg(feature = "console")]
@@ -31,5 +32,6 @@ mod query_protocol;
 mod queue_attributes;
 mod receipt_handles;
 mod receiving;
+mod rights;
 mod sending;
 mod tags;

@@ -8,7 +8,8 @@ fn grant(label: &str, accounts: &[&str], actions: &[&str]) -> Value {
     json!({"Label": label, "AWSAccountIds": accounts, "Actions": actions})
 }
 
-fn holding(statement: &Value) -> Value {
+fn holding(elements: &Value) -> Value {
+    let statement = merged(json!({"Effect": "Allow", "Action": "sqs:*"}), elements.clone());
     json!({"Policy": json!({"Statement": [statement]}).to_string()})
 }
 
@@ -87,7 +88,7 @@ on_both_protocols!(
     }
 
     async fn a_policy_set_whole_reads_back_and_can_be_edited(sqs: Sqs) {
-        let own = json!({"Sid": "own", "Principal": "*", "Action": "sqs:*", "Resource": "x"});
+        let own = json!({"Sid": "own", "Effect": "Allow", "Principal": "*", "Action": "sqs:*", "Resource": "x"});
         for (name, statements) in [("list", json!([own])), ("single", own.clone())] {
             let document = json!({"Version": "2012-10-17", "Statement": statements});
             let queue = sqs.queue_with(name, json!({"Policy": format!("{document:#}")})).await;
@@ -157,6 +158,23 @@ on_both_protocols!(
         assert_eq!(policy(&queue).await, full);
     }
 
+    async fn a_policy_that_cannot_be_enforced_is_refused(sqs: Sqs) {
+        let queue = sqs.queue("q").await;
+        for (elements, cause) in [
+            (json!({"Effect": "Permit"}), "Effect must be Allow or Deny"),
+            (json!({"Condition": {"Equals": {}}}), "Condition: Equals: no such operator"),
+            (json!({"Resource": ["a", "b"]}), "a queue's statement takes one Resource"),
+        ] {
+            let message =
+                format!("Invalid value for the parameter Policy. Cause: statement 1: {cause}.");
+            assert_eq!(
+                queue.refused_set(holding(&elements)).await,
+                refusal("InvalidAttributeValue", message)
+            );
+        }
+        assert_eq!(policy(&queue).await, None);
+    }
+
     async fn an_action_must_be_a_right(sqs: Sqs) {
         let queue = sqs.queue("q").await;
         for right in ["sqs:*", "sqs:SendMessage", "SQS:sendMESSAGE"] {
@@ -171,7 +189,7 @@ on_both_protocols!(
 
     async fn a_policy_reads_back_with_a_version_and_whole_principals(sqs: Sqs) {
         let queue = sqs.queue_with("q", holding(&json!({"Principal": {"AWS": ACCOUNT}}))).await;
-        let statement = json!({"Principal": {"AWS": format!("arn:aws:iam::{ACCOUNT}:root")}});
+        let statement = json!({"Effect": "Allow", "Action": "sqs:*", "Principal": {"AWS": format!("arn:aws:iam::{ACCOUNT}:root")}});
         assert_eq!(
             policy(&queue).await,
             Some(json!({"Version": "2008-10-17", "Statement": [statement]}))

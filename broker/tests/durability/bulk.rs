@@ -55,7 +55,7 @@ async fn a_crash_before_purged_rows_are_swept_brings_none_back() {
     drop(broker);
     assert_eq!(number_in(folder.path(), "SELECT count(*) FROM messages"), 2);
     assert_eq!(number_in(folder.path(), "SELECT count(*) FROM memos"), 1);
-    assert_eq!(number_in(folder.path(), "PRAGMA user_version"), 2);
+    assert_eq!(number_in(folder.path(), "PRAGMA user_version"), 3);
     let rig = Rig::open(folder, clock);
     for queue in ["new", "old.fifo"] {
         assert_eq!(bodies(&rig.receive(queue).await), ["7"]);

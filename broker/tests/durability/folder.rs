@@ -34,7 +34,7 @@ async fn a_newer_or_damaged_file_is_refused_and_left_untouched() {
         file[place] ^= 1;
     };
     let harms: [(Harm, &str); 6] = [
-        (|file| file[USER_VERSION] = 3, "format 3, and this broker reads up to format 2"),
+        (|file| file[USER_VERSION] = 4, "format 4, and this broker reads up to format 3"),
         (|file| file[APPLICATION_ID] = 0, "not a broker's file"),
         (|file| file.truncate(file.len() - 4096), "is damaged"),
         (|file| file[8192..].fill(0xAB), "is damaged"),

@@ -2,6 +2,7 @@
 #![cfg(feature = "storage")]
 #![expect(clippy::unwrap_used, reason = "a failed step fails the test")]
 
+mod accounts;
 mod bulk;
 mod changes;
 #[cfg(feature = "postgres")]

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::json;
-use sqs_broker::Clock;
+use sqs_broker::{BrokerTransport, Clock, Identity};
 
 use crate::rig::{Rig, bodies};
 
@@ -46,6 +46,17 @@ async fn assert_whole(rig: Rig, in_flight: &str) {
         assert_eq!(jobs[format!("ApproximateNumberOfMessages{state}")], "1", "{state}");
     }
     assert!(jobs["Policy"].as_str().unwrap().contains(r#"["sqs:Send*", "*"]"#));
+    // Its queues are the broker's own, and its policies bind identities.
+    let stranger = Identity::user("ann").unwrap();
+    let list = async |sqs: BrokerTransport| sqs.request("ListQueues", json!({})).await;
+    assert_eq!(list(rig.broker.transport_in(1)).await.unwrap(), json!({}));
+    assert_eq!(
+        list(rig.broker.transport_in(0)).await.unwrap()["QueueUrls"][0],
+        "http://localhost/000000000000/dead"
+    );
+    let purge =
+        rig.broker.transport_as(&stranger).request("PurgeQueue", json!({"QueueUrl": "jobs"})).await;
+    assert_eq!(purge.unwrap_err().code(), "AccessDenied");
     let grant = json!({"Label": "new", "AWSAccountIds": ["222222222222"], "Actions": ["*"]});
     rig.on("jobs", "AddPermission", grant).await;
     assert_eq!(
@@ -60,6 +71,7 @@ async fn assert_whole(rig: Rig, in_flight: &str) {
     assert_eq!(bodies(&visible), ["visible"]);
     let (own, system) = (&visible[0]["MessageAttributes"], &visible[0]["Attributes"]);
     assert_eq!(own["a"]["DataType"], format!("String.{}", "é".repeat(200)));
+    assert_eq!(system["SenderId"], "AIDA000000000000LOCAL");
     assert_eq!(own["b"]["BinaryValue"], "AP8=");
     assert_eq!(
         (&system["AWSTraceHeader"], &system["MessageGroupId"]),

@@ -198,7 +198,7 @@ impl FakeJob {
     /// Changes the record while it is open, and gives it.
     async fn change(&self, change: impl Fn(&mut Record, u64)) -> Option<Record> {
         let changed = |record: Option<&Record>, now| {
-            let mut record = record.filter(|it| it.has_job_id(&self.id) && it.is_open())?.clone();
+            let mut record = record.filter(|it| it.is_open_job(&self.id))?.clone();
             change(&mut record, now);
             Some(record)
         };

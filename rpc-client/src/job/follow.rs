@@ -46,7 +46,17 @@ impl Service {
     /// # Errors
     /// As [`attach`](Self::attach).
     pub async fn attach_raw(&self, id: &str) -> Result<String, CallError<String>> {
-        decode::text(&self.result_of(id, None).await?)
+        self.attach_untyped(id, None).await
+    }
+
+    /// For the Python package: the same, for a job that must be of `method`.
+    #[doc(hidden)]
+    pub async fn attach_untyped(
+        &self,
+        id: &str,
+        method: Option<&str>,
+    ) -> Result<String, CallError<String>> {
+        decode::text(&self.result_of(id, method).await?)
     }
 
     /// How far a job has come.
@@ -103,11 +113,7 @@ impl Service {
                 && let Some(result) = store.unrecorded_result(&key, open).await?
             {
                 let adopt = |record: Option<&Record>, now| {
-                    Some(
-                        record
-                            .filter(|it| it.has_job_id(id) && it.is_open())?
-                            .ended_as(&result, now),
-                    )
+                    Some(record.filter(|it| it.is_open_job(id))?.ended_as(&result, now))
                 };
                 return store.update(&key, adopt).await;
             }
@@ -188,6 +194,11 @@ impl JobStatus {
     /// How far it has come.
     pub fn state(&self) -> JobState {
         self.state
+    }
+
+    /// The name of its method. A job of release 0.1 has none.
+    pub fn method(&self) -> Option<&str> {
+        self.method.as_deref()
     }
 
     /// The last item of at most 16 KiB that the handler has sent, as of two seconds ago. None if

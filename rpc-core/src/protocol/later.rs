@@ -10,6 +10,7 @@ use super::limits::{MAX_MESSAGE_DELAY, MAX_RETENTION};
 use super::message::{Attributes, OutgoingMessage, ReceivedMessage};
 use super::options::{edit_options, read_options, set_option};
 use super::record::millis;
+use super::sender::keep_room_for_sender;
 
 /// The method that it travels as.
 pub const LATER: &str = "rpc.later";
@@ -19,7 +20,7 @@ pub const MAX_DELAY: Duration = Duration::from_hours(366 * 24);
 const HOPS_A_DAY: i64 = 96;
 /// How wrong a sender's clock may be.
 const SLACK: Duration = Duration::from_hours(24);
-const FIELDS: [&str; 6] = ["method", "due", "hop", "reply_to", "job_id", "timeout_ms"];
+const FIELDS: [&str; 7] = ["method", "due", "hop", "reply_to", "job_id", "timeout_ms", "room"];
 
 /// What such a request has in its `Options`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,6 +87,7 @@ impl Later {
         Attribute::Method.set(message, LATER);
         Attribute::ResponseQueueUrl.set(message, NO_ADDRESS);
         Attribute::Options.set(message, crate::to_json(&later).expect("it is texts and integers"));
+        keep_room_for_sender(&mut message.attributes);
         delay_until(later.hop, left)
     }
 
@@ -192,8 +194,10 @@ mod tests {
         let due = UNIX_EPOCH + secs(5000);
         assert_eq!(Later::wrap(&mut message, due, due - secs(2000), Some(secs(3))), secs(200));
         set_job_id(&mut message, "j");
-        let options =
-            r#"{"due":5000000,"hop":2,"job_id":"j","method":"m","reply_to":"r","timeout_ms":3000}"#;
+        let options = &format!(
+            r#"{{"due":5000000,"hop":2,"job_id":"j","method":"m","reply_to":"r","room":"{:100}","timeout_ms":3000}}"#,
+            ""
+        );
         let wrapped = [("Method", LATER), ("ResponseQueueUrl", "#"), ("Options", options)];
         assert_eq!(message.attributes, wrapped.into_iter().collect());
 

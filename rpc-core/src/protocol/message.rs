@@ -41,6 +41,8 @@ pub struct ReceivedMessage {
     pub attributes: Attributes,
     /// The FIFO group or tenant.
     pub group_id: Option<String>,
+    /// Its `SenderId`.
+    pub sender: Option<Sender>,
     /// Deliveries so far, this one included.
     pub receive_count: u32,
     /// When the queue accepted the message, on the queue's clock.
@@ -56,8 +58,32 @@ impl ReceivedMessage {
         self.sent_at = time("SentTimestamp");
         self.first_received_at = time("ApproximateFirstReceiveTimestamp");
         self.group_id = get("MessageGroupId").cloned();
+        self.sender = get("SenderId").map(|id| Sender::new(&**id));
         self.receive_count =
             get("ApproximateReceiveCount").and_then(|it| it.parse().ok()).unwrap_or(1);
+    }
+}
+
+/// The IAM user or role that sent a request, as SQS's `SenderId` has it.
+///
+/// It displays as `AIDA…` for a user, and as `AROA…:session` for a role.
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+pub struct Sender(Arc<str>);
+
+impl Sender {
+    /// The sender with this `SenderId`.
+    pub fn new(id: impl Into<Arc<str>>) -> Self {
+        Self(id.into())
+    }
+
+    /// The unique id of the user or role. This is the part to trust.
+    pub fn principal(&self) -> &str {
+        self.0.split_once(':').map_or(&self.0, |(principal, _)| principal)
+    }
+
+    /// The name of a role's session. Whoever assumes the role chooses it.
+    pub fn session(&self) -> Option<&str> {
+        self.0.split_once(':').map(|(_, session)| session)
     }
 }
 

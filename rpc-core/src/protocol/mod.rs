@@ -17,6 +17,7 @@ mod record;
 mod reply;
 mod request;
 mod result;
+mod sender;
 
 pub use self::address::{
     QueuePath, REPLY_QUEUE_PREFIX, address_to, is_fifo, is_queue_name, queue_name, split_address,
@@ -31,8 +32,8 @@ pub use self::limits::{
     MAX_POLL_WAIT, MAX_RETENTION, NEW_QUEUE_DELAY, check_text, is_fifo_id, message_size,
     received_size, whole_seconds_in,
 };
-pub use self::message::{Attributes, OutgoingMessage, ReceivedMessage};
-pub use self::options::{copy_options, receives_in_all};
+pub use self::message::{Attributes, OutgoingMessage, ReceivedMessage, Sender};
+pub use self::options::{carry_receives, receives_in_all};
 pub use self::pack::{PACK, Unpacked};
 pub use self::pointer::PAYLOADS;
 pub use self::record::{
@@ -45,3 +46,4 @@ pub use self::request::{
     with_timeout,
 };
 pub use self::result::{RESULT_RETENTION, RESULTS, completion_text, job_result_key};
+pub use self::sender::{mark_copy, original_sender};

@@ -25,15 +25,9 @@ pub fn receives_in_all(message: &ReceivedMessage) -> u32 {
     earlier.map_or(0, |Earlier { receives }| receives).saturating_add(message.receive_count)
 }
 
-/// Readies the options of `copy`, which are those of `original`. Its count of receives goes along if
-/// that is wanted.
-///
-/// A copy is sent with the server's rights, so it must not vouch for a `sender` that anyone wrote.
-pub fn copy_options(original: &ReceivedMessage, copy: &mut OutgoingMessage, with_receives: bool) {
-    edit_options(&mut copy.attributes, |fields| drop(fields.remove("sender")));
-    if with_receives {
-        set_option(&mut copy.attributes, "receives", receives_in_all(original));
-    }
+/// Lets `copy` go on with the count of receives that `original` has reached.
+pub fn carry_receives(original: &ReceivedMessage, copy: &mut OutgoingMessage) {
+    set_option(&mut copy.attributes, "receives", receives_in_all(original));
 }
 
 pub(super) fn read_options<T: DeserializeOwned>(attributes: &Attributes) -> Result<T, String> {
@@ -67,7 +61,7 @@ fn text_of(attributes: &Attributes) -> &str {
     attributes.get(Attribute::Options.name()).map_or("{}", |text| text)
 }
 
-fn fields_of(text: &str) -> Result<Fields, String> {
+pub(super) fn fields_of(text: &str) -> Result<Fields, String> {
     if may_have_more_items(text, MAX_FIELDS) {
         return Err(format!("they have over {MAX_FIELDS} fields"));
     }

@@ -49,6 +49,9 @@ pub struct Record {
     /// The hash of the request's headers, if nothing else says whose request it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<String>,
+    /// Who SQS says sent the request, in the same case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub principal: Option<String>,
     /// What format 2 adds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<JobDetails>,
@@ -151,6 +154,11 @@ impl Record {
     /// Whether `id`, which has led to this record, is really its own.
     pub fn has_job_id(&self, id: &str) -> bool {
         self.job.as_ref().map(|job| &*job.secret) == split_job_id(id).1
+    }
+
+    /// Whether it is the job `id`, and has not ended.
+    pub fn is_open_job(&self, id: &str) -> bool {
+        self.has_job_id(id) && self.is_open()
     }
 
     /// Whether these are the hashes of its request. Headers count only if the record has them.

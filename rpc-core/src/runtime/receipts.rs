@@ -83,11 +83,13 @@ impl Receipts {
         queue: &Arc<str>,
         handle: String,
         timeout: Duration,
-    ) -> Option<Instant> {
+    ) -> Result<Instant, TransportError> {
         let (done, renewed) = oneshot::channel();
         let purpose = Purpose::Renew { began: Instant::now(), done: Some(done) };
         self.changes.push(queue.clone(), Change { handle, timeout, purpose });
-        renewed.await.ok()
+        let dropped =
+            |_| TransportError::new(TransportErrorKind::Uncertain, "the renewal was dropped");
+        renewed.await.map_err(dropped)?
     }
 
     /// Waits until everything asked for so far is done or given up.
@@ -184,7 +186,7 @@ struct Change {
 #[derive(Debug)]
 enum Purpose {
     Release { place: BacklogPlace, last_chance: Option<Instant> },
-    Renew { began: Instant, done: Option<oneshot::Sender<Instant>> },
+    Renew { began: Instant, done: Option<oneshot::Sender<Result<Instant, TransportError>>> },
 }
 
 impl BatchEntry for Change {
@@ -217,12 +219,10 @@ impl BatchEntry for Change {
             Purpose::Release { place, .. } => return place.finish(result, attempt.number),
             Purpose::Renew { began, done } => (*began, done),
         };
-        match result {
-            Ok(()) => drop(done.take().map(|done| done.send(began))),
-            Err(error) if error.is_transient() => return AfterAttempt::Retry,
-            // Usually the renewal lost a race with the delete. If not, the lease's end is logged.
-            Err(error) => tracing::debug!(%error, "a renewal was refused"),
+        if result.as_ref().is_err_and(TransportError::is_transient) {
+            return AfterAttempt::Retry;
         }
+        let _unless_dropped = done.take().map(|done| done.send(result.map(|()| began)));
         AfterAttempt::Done
     }
 }

@@ -11,7 +11,9 @@ pub enum SetupError {
     #[error("{0}")]
     Invalid(String),
     /// The queue with this name or URL does not exist.
-    #[error("the queue {0} does not exist; create it, or check its name, region and endpoint")]
+    #[error(
+        "the queue {0} does not exist; create it, or check its name, account, region and endpoint"
+    )]
     QueueMissing(String),
     /// SQS refused, or could not be reached within a few seconds.
     #[error("could not {action}: {cause}")]

@@ -229,7 +229,15 @@ impl SqsClient {
         if path.is_some_and(|path| path.account.is_some()) {
             return Ok(queue.into());
         }
-        Ok(self.set_up_new(delay, "find", queue, || self.transport.queue_url(queue)).await?.into())
+        let mut found =
+            self.set_up_new(delay, "find", queue, || self.transport.queue_url(queue)).await;
+        // This is the one denial in which SQS does not name the right.
+        if let Err(SetupError::Sqs { action, cause }) = &mut found
+            && cause.may_be_missing()
+        {
+            action.push_str(", which takes the right sqs:GetQueueUrl");
+        }
+        Ok(found?.into())
     }
 
     /// All attributes of a queue, for set-up.

@@ -56,11 +56,7 @@ impl Admission {
             self.rooms.try_enter(delivery, slot);
             let outcome = run.cancelled.run_until_cancelled(original).await.and_then(Result::ok);
             // A request that we hand back can return before SQS has told us that it has the copy.
-            let takes_over = outcome == Some(Outcome::Interrupted)
-                && delivery.message.receive_count == 1
-                && slot.may_be_ahead()
-                && !stopping.is_cancelled();
-            if !takes_over {
+            if outcome != Some(Outcome::HandedBack) || stopping.is_cancelled() {
                 return Err(Event::CopyOf(outcome.unwrap_or(Outcome::Interrupted)));
             }
         }

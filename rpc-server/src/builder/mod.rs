@@ -8,7 +8,7 @@ use futures_util::future::OptionFuture;
 use sqs_rpc_core::protocol::is_fifo;
 use sqs_rpc_core::runtime::{SqsClient, require};
 use sqs_rpc_core::store::Store;
-use sqs_rpc_core::{SetupError, Transport};
+use sqs_rpc_core::{Sender, SetupError, Transport};
 use tokio_util::sync::CancellationToken;
 
 use crate::admission::{
@@ -106,6 +106,17 @@ impl ServerBuilder {
         self
     }
 
+    /// Names the IAM role or user that this queue's servers run as, by its unique id: the `UserId`
+    /// of `aws sts get-caller-identity`. Call it again if they have several.
+    ///
+    /// SQS shows a server as the sender of each request that it copies, as it does with one that is
+    /// delayed for over 15 minutes. With this, [`Context::sender`](crate::Context::sender) gives
+    /// such a request's original sender. Without it, the request has none.
+    pub fn own_principal(mut self, id: &str) -> Self {
+        self.settings.own_principals.push(Sender::new(id));
+        self
+    }
+
     /// Finds or creates the queue, and logs a warning if its dead-lettering is unwise.
     ///
     /// # Errors
@@ -143,7 +154,11 @@ impl ServerBuilder {
             executor: Executor {
                 control: ControlQueue::open(&sqs, &settings, router.streams()).await?,
                 dispatcher: Dispatcher::new(router, self.layers),
-                server: Arc::new(ServerState { records, ..ServerState::default() }),
+                server: Arc::new(ServerState {
+                    records,
+                    senders: replies.senders.clone(),
+                    ..ServerState::default()
+                }),
                 budget: replies.budget.clone(),
                 cancel_at_deadline: settings.cancel_at_deadline,
                 grace_over: CancellationToken::new(),

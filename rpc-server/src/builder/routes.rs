@@ -1,5 +1,7 @@
 //! What a server serves: its routes, their limits and layers, and their description.
 
+use std::sync::Arc;
+
 use futures_util::FutureExt;
 use sqs_rpc_core::runtime::BoxError;
 use sqs_rpc_core::{Contract, Method, Methods, StreamingMethod};
@@ -11,7 +13,7 @@ use crate::admission::Limits;
 use crate::delivery::Answer;
 use crate::execution::{
     Completed, Context, Handler, HandlerService, Items, Next, Once, ReplyHandle, Request, Response,
-    Route, RouteKind, erase, route_layer,
+    Route, RouteKind, erase, route_layer, untyped,
 };
 
 /// Routes and layers.
@@ -26,7 +28,9 @@ impl ServerBuilder {
         M: Method,
         F: Future<Output = Result<M::Response, M::Error>> + Send + 'static,
     {
-        let answer = move |request, context| handler(request, context).map(Answer::typed::<M>);
+        let answer = move |request, context: Context| {
+            handler(request, context.started()).map(Answer::typed::<M>)
+        };
         self.add::<M>(RouteKind::Plain, erase::plain(answer))
     }
 
@@ -60,7 +64,9 @@ impl ServerBuilder {
             Ok(_) => Answer::raw(Ok(String::new())),
             Err(error) => Answer::typed::<M>(Err(error)),
         };
-        let answer = move |request, once, context| handler(request, once, context).map(conclude);
+        let answer = move |request, once, context: Context| {
+            handler(request, once, context.started()).map(conclude)
+        };
         self.add::<M>(RouteKind::Once, erase::committing(answer))
     }
 
@@ -77,8 +83,7 @@ impl ServerBuilder {
         F: Future<Output = Result<M::Response, M::Error>> + Send + 'static,
     {
         let answer = move |request, context: Context| {
-            let items = Items::of(&context)
-                .ok_or("is a stream; ask for it as one, or start it as a job")?;
+            let items = Items::of(&context)?;
             Ok(handler(request, items, context.started()).map(Answer::typed::<M>))
         };
         self.add::<M>(RouteKind::Stream, erase::unrecorded(answer))
@@ -228,8 +233,37 @@ impl ServerBuilder {
         M: schemars::JsonSchema,
     {
         let schemas = crate::execution::describe::schemas_of::<M>();
-        self.schemas.get_or_insert_default().insert(M::NAME, schemas);
+        self.schemas.get_or_insert_default().insert(M::NAME.into(), schemas);
         self.required.push(M::NAME);
+        self
+    }
+}
+
+/// For the Python package. Any release may change these.
+#[doc(hidden)]
+impl ServerBuilder {
+    /// With `schemas`, the server describes itself.
+    pub fn route_untyped<F: Future<Output = untyped::Ending> + Send + 'static>(
+        mut self,
+        method: &str,
+        kind: untyped::Kind,
+        schemas: Option<serde_json::Value>,
+        handler: impl Fn(untyped::Work) -> F + Send + Sync + 'static,
+    ) -> Self {
+        let (kind, handler) = untyped::handler(kind, handler);
+        self.routes.push(Route { name: method.into(), kind, handler });
+        if let Some(schemas) = schemas {
+            self.schemas.get_or_insert_default().insert(method.into(), schemas);
+        }
+        self
+    }
+
+    /// For handlers that run outside tokio. They count as stalled until what `ping` gives has ended.
+    pub fn ping_handlers<F: Future<Output = ()> + Send + 'static>(
+        mut self,
+        ping: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.ping = Some(Arc::new(move || ping().boxed()));
         self
     }
 }

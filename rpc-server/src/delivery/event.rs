@@ -21,6 +21,8 @@ pub(crate) enum Event {
     JobLost,
     /// It was still waiting to run when shutdown began.
     NotStarted,
+    /// It was taken ahead and found no slot, so a copy has gone back to the queue.
+    HandedBack,
     /// There is no room for it for at least this long, and no caller would try again.
     Postponed(Duration),
     /// Its payload or its job's record cannot be had, for this reason. It may be a late copy of a

@@ -7,6 +7,7 @@ mod item_buffer;
 mod outcome;
 mod pace;
 mod run;
+mod senders;
 mod slot;
 
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub use self::outcome::Outcome;
 pub(crate) use self::outcome::{Disposal, OUTAGE_DELAYS, RELEASE_DELAYS};
 pub(crate) use self::pace::Pace;
 pub(crate) use self::run::{Cancellation, Run};
+pub(crate) use self::senders::Senders;
 pub(crate) use self::slot::Slot;
 
 /// A message, with the times that count for it.

@@ -48,6 +48,8 @@ pub enum Outcome {
     Lost,
     /// It is a delayed request that is not due, and SQS accepted a copy for later. It is deleted.
     PassedOn,
+    /// It was taken ahead and found no slot, and SQS accepted a copy for any server. It is deleted.
+    HandedBack,
 }
 
 /// What is done with a request's message.
@@ -61,7 +63,7 @@ pub(crate) enum Disposal {
 }
 
 impl Outcome {
-    pub(crate) const COUNT: usize = Self::PassedOn as usize + 1;
+    pub(crate) const COUNT: usize = Self::HandedBack as usize + 1;
 
     /// The value of the `outcome` label in metrics.
     pub(crate) fn label(self) -> &'static str {
@@ -72,7 +74,11 @@ impl Outcome {
     pub(crate) fn is_final(self) -> bool {
         !matches!(
             self,
-            Self::Retrying | Self::Unanswerable | Self::Interrupted | Self::DeadLettered
+            Self::Retrying
+                | Self::Unanswerable
+                | Self::Interrupted
+                | Self::DeadLettered
+                | Self::HandedBack
         )
     }
 

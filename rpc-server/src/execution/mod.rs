@@ -19,7 +19,7 @@ pub(crate) use self::handler::{
     describe, erase, route_layer,
 };
 pub use self::handler::{
-    Context, FromFn, HandlerService, Items, Next, ReplyHandle, Request, Response, from_fn,
+    Context, FromFn, HandlerService, Items, Next, ReplyHandle, Request, Response, from_fn, untyped,
 };
 pub(crate) use self::steps::{Halt, Steps};
 pub(crate) use self::stream::ControlQueue;

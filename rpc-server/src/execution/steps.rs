@@ -88,13 +88,11 @@ impl Steps<'_> {
     /// Waits until the method's limits allow the request to run.
     pub(crate) async fn wait_for_turn(&self, slot: &mut Slot) -> Result<Turn<'_>, Event> {
         let &Self { rooms, replies, delivery, .. } = self;
-        let own_queue = replies.own_queue.as_ref();
-        let mut hand_back_to =
-            own_queue.filter(|_| slot.may_be_ahead() && !rooms.has_limits(delivery));
+        let mut may_hand_back = slot.may_be_ahead() && !rooms.has_limits(delivery);
         let turn = loop {
             let impatience = async {
-                Box::pin(sleep(hand_back_to.map(|_| AHEAD_PATIENCE)?)).await;
-                hand_back_to
+                Box::pin(sleep(may_hand_back.then_some(AHEAD_PATIENCE)?)).await;
+                replies.queue_for_fresh_copies()
             };
             let waiting = async {
                 tokio::select! {
@@ -109,9 +107,9 @@ impl Steps<'_> {
             };
             // Handlers have turned slow, and another server may be idle. A release would spend a receive.
             if Box::pin(replies.copy(delivery, Target::OwnQueue, queue)).await.is_ok() {
-                return Err(Event::Copied(Target::OwnQueue, Ok(())));
+                return Err(Event::HandedBack);
             }
-            hand_back_to = None;
+            may_hand_back = false;
         };
         slot.count(self.executor.hold_bytes(self.delivery));
         turn.ok_or_else(|| self.overloaded("too many requests are waiting for the method"))

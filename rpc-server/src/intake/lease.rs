@@ -9,19 +9,18 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sqs_rpc_core::protocol::MAX_INVISIBILITY;
-use sqs_rpc_core::runtime::{AfterDelete, Receipts, SqsClient};
+use sqs_rpc_core::runtime::{AfterDelete, LogLimit, Receipts, SqsClient};
+use sqs_rpc_core::{TransportError, warn_limited};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::delivery::{Cancellation, Disposal, Outcome, Run};
-use crate::observe::Monitor;
+use crate::observe::{Monitor, STALL_CHECK};
 use crate::settings::Settings;
 
 /// SQS refuses, rather than shortens, a renewal that passes its cap, so we stay clear of it.
 const CAP_MARGIN: Duration = Duration::from_secs(30);
-/// How often a lease that is due looks whether a stall has ended.
-const STALL_CHECK: Duration = Duration::from_millis(50);
 
 /// What the leases on one queue share.
 pub(crate) struct Leases {
@@ -32,6 +31,7 @@ pub(crate) struct Leases {
     pub(crate) monitor: Monitor,
     unrenewed: Mutex<Unrenewed>,
     due_sooner: Notify,
+    refusals: LogLimit,
 }
 
 /// When a lease is first due, and a number that tells it from others.
@@ -79,6 +79,7 @@ impl Leases {
             monitor,
             unrenewed: Mutex::default(),
             due_sooner: Notify::new(),
+            refusals: LogLimit::default(),
         }
     }
 
@@ -141,7 +142,7 @@ impl Leases {
 
     async fn renew_until_lost(self: Arc<Self>, state: Arc<LeaseState>) {
         let cap = state.received_at + MAX_INVISIBILITY - CAP_MARGIN;
-        let mut expires_at = *state.expires_at.lock();
+        let (mut expires_at, mut refusal) = (*state.expires_at.lock(), None);
         while expires_at + CAP_MARGIN < cap {
             sleep_until(expires_at - self.visibility_timeout / 2).await;
             if !self.is_worth_keeping(&state.run, expires_at).await {
@@ -150,12 +151,21 @@ impl Leases {
             let until_cap = Duration::from_secs(cap.duration_since(Instant::now()).as_secs());
             let term = self.visibility_timeout.min(until_cap);
             let renewal = self.renew(&state.receipt_handle, term, expires_at);
-            let Ok(Some(renewed_at)) = timeout_at(expires_at, renewal).await else { break };
-            expires_at = renewed_at + term;
+            match timeout_at(expires_at, renewal).await {
+                Ok(Ok(renewed_at)) => expires_at = renewed_at + term,
+                failed => {
+                    refusal = failed.ok().and_then(Result::err);
+                    break;
+                }
+            }
             *state.expires_at.lock() = expires_at;
         }
         // No more can be had, but what we have still holds.
         sleep_until(expires_at).await;
+        // Not sooner, since a renewal is also refused when it loses a race with the delete.
+        if let Some(error) = refusal {
+            warn_limited!(self.refusals, %error, "SQS refused to renew a lease");
+        }
         // A job that started again would only meet the cap again.
         let outlasts_the_cap = expires_at + CAP_MARGIN >= cap && state.run.is_claimed_job.get();
         if !(outlasts_the_cap || self.run_through_outages && state.run.has_started.get()) {
@@ -176,7 +186,12 @@ impl Leases {
     }
 
     /// A request that hangs would outlast the lease, so a second one joins it half way there.
-    async fn renew(&self, handle: &str, term: Duration, expires_at: Instant) -> Option<Instant> {
+    async fn renew(
+        &self,
+        handle: &str,
+        term: Duration,
+        expires_at: Instant,
+    ) -> Result<Instant, TransportError> {
         let renew = || self.receipts.renew(&self.queue, handle.to_owned(), term);
         let second = async {
             sleep(expires_at.duration_since(Instant::now()) / 2).await;

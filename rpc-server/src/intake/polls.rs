@@ -48,6 +48,8 @@ impl<'a> Intake<'a> {
 
     /// Waits for a poll to succeed, and gives what it brought. Cancel safe.
     pub(crate) async fn next(&mut self) -> Vec<Arrival> {
+        // Handlers that run outside tokio can stall while this goes on.
+        self.leases.monitor.stalls.over().await;
         let received = self.poll().await;
         let leased_at = self.leased_at(&received);
         let Received { messages, mut slots, at, .. } = received;

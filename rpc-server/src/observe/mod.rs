@@ -8,3 +8,4 @@ mod stalls;
 pub(crate) use self::meters::{DeliveryMeters, Meters};
 pub use self::monitor::Monitor;
 pub(crate) use self::refused_hop::RefusedHop;
+pub(crate) use self::stalls::STALL_CHECK;

@@ -4,12 +4,15 @@ use std::ops::Range;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep, timeout};
+
+use crate::settings::Ping;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// A longer gap between two beats is a stall.
 const LONGEST_GAP: Duration = Duration::from_millis(750);
+/// How often one that waits looks whether a stall has ended.
+pub(crate) const STALL_CHECK: Duration = Duration::from_millis(50);
 /// After so long, a stall may be a deadlock.
 const UNHEALTHY_AFTER: Duration = Duration::from_secs(60);
 
@@ -31,17 +34,26 @@ impl Beats {
 }
 
 impl StallDetector {
-    /// Gives `handlers` an empty task, again and again. That also wakes an idle worker, which then
-    /// sees to the timers and sockets that a blocked one has left unattended.
-    pub(crate) async fn watch(&self, handlers: Handle) {
+    /// Pings the handlers again and again. That also wakes an idle worker, which then sees to the
+    /// timers and sockets that a blocked one has left unattended.
+    pub(crate) async fn watch(&self, ping: Ping) {
         scopeguard::defer!(*self.0.lock() = None);
         loop {
             self.beat(Instant::now());
             sleep(INTERVAL).await;
-            let mut beat = handlers.spawn(async {});
+            let mut beat = ping();
             while timeout(UNHEALTHY_AFTER, &mut beat).await.is_err() {
-                tracing::warn!("handlers hold all of the runtime's threads; use route_blocking");
+                tracing::warn!(
+                    "handlers hold all of the runtime's threads; use route_blocking, or in Python a plain def"
+                );
             }
+        }
+    }
+
+    /// Waits until there is no stall.
+    pub(crate) async fn over(&self) {
+        while self.is_stalled(Instant::now()) {
+            Box::pin(sleep(STALL_CHECK)).await;
         }
     }
 

@@ -46,7 +46,7 @@ pub(crate) async fn open_queue(
     };
     let attributes = match sqs.attributes(&url, NEW_QUEUE_DELAY).await {
         Err(error) if is_denied(&error) && !settings.dead_letter_failures => {
-            tracing::debug!(queue, %error, "the queue's settings could not be reviewed");
+            tracing::info!(queue, %error, "the queue's settings could not be reviewed");
             None
         }
         read => Some(read?),

@@ -30,6 +30,8 @@ pub(super) struct Situation<'a> {
     pub(super) failures: u32,
     /// Whether it is a job that we have claimed.
     pub(super) is_job: bool,
+    /// Whether a fresh copy in its own queue would be as good as it is.
+    pub(super) can_be_sent_anew: bool,
 }
 
 /// What the server's settings and its queue allow.
@@ -58,7 +60,8 @@ pub(super) fn decide<'a>(
     situation: Situation<'a>,
     rules: &'a Rules,
 ) -> Decision<'a> {
-    let Situation { reply_address, time_left, due_in, receive_count, failures, is_job } = situation;
+    let Situation { reply_address, time_left, due_in, receive_count, failures, is_job, .. } =
+        situation;
     let is_expired = time_left == Some(Duration::ZERO);
     let delete = |outcome| Decision::End(outcome, Disposal::Delete);
     let release = |outcome, delay| Decision::End(outcome, Disposal::Release(delay));
@@ -85,14 +88,16 @@ pub(super) fn decide<'a>(
             let hiding = OUTAGE_DELAYS.after(receive_count).min(due_in).min(LONGEST_POSTPONEMENT);
             release(Outcome::Retrying, whole_seconds_in(hiding))
         }
+        Event::HandedBack => delete(Outcome::HandedBack),
         Event::JobLost => delete(Outcome::Lost),
         Event::Cancelled(Cancellation::Unwanted) => delete(Outcome::Cancelled),
         Event::Cancelled(Cancellation::Superseded) => {
             Decision::End(Outcome::Interrupted, Disposal::Leave)
         }
-        // A whole room is released at each restart, so a few restarts would dead-letter it. On a
-        // FIFO queue a copy would lose its place in its group.
-        Event::NotStarted if receive_count >= rules.max_receives / 2 && !rules.is_fifo => {
+        // A whole room is released at each restart, so a few restarts would dead-letter it.
+        Event::NotStarted
+            if receive_count >= rules.max_receives / 2 && situation.can_be_sent_anew =>
+        {
             Decision::Copy(Target::OwnQueue, &rules.queue)
         }
         Event::Copied(Target::OwnQueue, Ok(())) => delete(Outcome::Interrupted),
@@ -103,7 +108,9 @@ pub(super) fn decide<'a>(
         Event::NotStarted
         | Event::Copied(Target::OwnQueue, Err(_))
         | Event::Cancelled(_)
-        | Event::CopyOf(Outcome::Interrupted) => release(Outcome::Interrupted, Duration::ZERO),
+        | Event::CopyOf(Outcome::Interrupted | Outcome::HandedBack) => {
+            release(Outcome::Interrupted, Duration::ZERO)
+        }
         &Event::CopyOf(
             kept @ (Outcome::Retrying | Outcome::Undeliverable | Outcome::Unanswerable),
         ) => towards_dead_letters(kept),

@@ -54,7 +54,7 @@ impl Log {
                 error,
             ),
             (Event::Copied(Target::NextHop, Err(error)), _) => warn(
-                "a delayed request was kept, as its copy could not be sent; that needs \
+                "a delayed request was kept, as its copy could not be sent, and will end as a dead letter if that goes on; it needs \
                  sqs:SendMessage on its own queue",
                 error,
             ),
@@ -65,7 +65,8 @@ impl Log {
                 "a request was put back, as the layers or those that wait for the store leave no room",
                 &"",
             ),
-            (Event::Early | Event::Expired | Event::NotStarted | Event::CopyOf(_), _) => {}
+            (Event::Early | Event::Expired | Event::NotStarted | Event::HandedBack, _) => {}
+            (Event::CopyOf(_), _) => {}
             (Event::Replied(Ok(())) | Event::Recorded(Ok(())) | Event::Copied(_, Ok(())), _) => {}
         }
     }

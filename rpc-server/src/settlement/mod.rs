@@ -58,6 +58,7 @@ impl Settlement {
                 receive_count: delivery.message.receive_count,
                 failures,
                 is_job: record.is_some(),
+                can_be_sent_anew: self.replies.queue_for_fresh_copies().is_some(),
             };
             let decision = decide(&event, situation, &self.rules);
             self.log.report(delivery, &event, &decision);

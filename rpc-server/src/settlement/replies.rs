@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqs_rpc_core::protocol::{
-    Attribute, MAX_INVISIBILITY, MAX_MESSAGE_BYTES, PACK, Reply, Status, address_to, check_text,
-    copy_options, is_fifo, message_size, with_timeout,
+    Attribute, MAX_INVISIBILITY, MAX_MESSAGE_BYTES, PACK, Reply, Status, address_to,
+    carry_receives, check_text, is_fifo, mark_copy, message_size, with_timeout,
 };
 use sqs_rpc_core::runtime::{
     Budget, Payload, PayloadError, SqsClient, StoreClient, may_be_too_large,
@@ -15,7 +15,7 @@ use sqs_rpc_core::{OutgoingMessage, TransportError};
 use tokio::time::Instant;
 
 use super::outbox::{Outbox, SendOptions};
-use crate::delivery::{Delivery, Target};
+use crate::delivery::{Delivery, Senders, Target};
 use crate::settings::Settings;
 
 /// How long a reply is retried when its request has no deadline.
@@ -27,8 +27,9 @@ pub(crate) struct Replies {
     outbox: Outbox,
     /// Shared with intake, which waits for it.
     pub(crate) budget: Arc<Budget>,
-    /// The request queue, unless a copy would lose its place in a FIFO group there.
-    pub(crate) own_queue: Option<Arc<str>>,
+    pub(crate) senders: Arc<Senders>,
+    /// The request queue, unless it is a FIFO queue.
+    own_queue: Option<Arc<str>>,
     patience: Duration,
 }
 
@@ -56,7 +57,13 @@ impl Replies {
         let patience = if settings.run_through_outages { MAX_INVISIBILITY } else { REPLY_PATIENCE };
         let budget = Budget::new(settings.max_held_bytes);
         let own_queue = (!is_fifo(queue)).then(|| queue.clone());
-        Self { outbox: Outbox::new(sqs.clone()), budget, sqs, store, own_queue, patience }
+        let senders = Arc::new(Senders::new(settings.own_principals.clone()));
+        Self { outbox: Outbox::new(sqs.clone()), budget, senders, sqs, store, own_queue, patience }
+    }
+
+    /// Where a waiting request can be sent anew, unless it would lose its sender or its place in a FIFO group.
+    pub(crate) fn queue_for_fresh_copies(&self) -> Option<&Arc<str>> {
+        self.own_queue.as_ref().filter(|_| !self.senders.would_be_lost())
     }
 
     /// When a message for the caller of `delivery` is no longer worth another try.
@@ -146,8 +153,9 @@ impl Replies {
         let mut copy = OutgoingMessage::new(original.body.clone());
         copy.attributes.clone_from(&original.attributes);
         // A stream's reader follows the run with the most receives.
-        let is_followed = matches!(target, Target::OwnQueue) && delivery.accepts("stream");
-        copy_options(original, &mut copy, is_followed);
+        if matches!(target, Target::OwnQueue) && delivery.accepts("stream") {
+            carry_receives(original, &mut copy);
+        }
         copy.group_id.clone_from(&original.group_id);
         // Not the correlation id, which stays the same if it is redriven and fails again.
         copy.deduplication_id = is_fifo(queue).then(|| original.message_id.clone());
@@ -160,6 +168,7 @@ impl Replies {
             Attribute::CorrelationId.set(&mut copy, delivery.id());
             now + hop.later.pass_on(&mut copy, hop.due_in())
         });
+        mark_copy(&mut copy, self.senders.of(original).as_ref());
         let give_up_at = now + REPLY_PATIENCE;
         let options = SendOptions { give_up_at, new_until: now, may_pack: false, appears_at };
         self.outbox.send(queue.clone(), copy, options)

@@ -49,6 +49,7 @@ macro_rules! on_any_endpoint {
     )+};
 }
 
+mod access;
 mod calls;
 mod endpoint;
 mod later;

@@ -51,7 +51,7 @@ impl MemoryBackend {
         options: Options,
         folder: &std::path::Path,
     ) -> Result<(Self, StorageWatch), StorageError> {
-        let (store, stored) = Store::open(folder, options.clock.timestamp())?;
+        let (store, stored) = Store::open_for(&options.account, folder, options.clock.timestamp())?;
         let watch = store.watch.clone();
         // A seed would make the ids of stored queues and messages again after a restart.
         let mut backend = Self::assemble(options, Rng::new(), Some(watch.journal.clone()));
@@ -100,7 +100,7 @@ impl Backend for MemoryBackend {
         Usage { stored_bytes: memory.used(), commits, is_synchronous: None }
     }
 
-    async fn find(&self, name: &str) -> Result<Option<Arc<Definition>>> {
+    async fn find(&self, name: &QueueName) -> Result<Option<Arc<Definition>>> {
         Ok(self.catalog.find(name).and_then(|live| live.definition()))
     }
 

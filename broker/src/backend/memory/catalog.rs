@@ -51,13 +51,13 @@ impl Catalog {
         Self { options, resources, alarms, queues: DashMap::new(), state: Mutex::new(state) }
     }
 
-    pub(super) fn find(&self, name: &str) -> Option<Arc<LiveQueue>> {
+    pub(super) fn find(&self, name: &QueueName) -> Option<Arc<LiveQueue>> {
         self.queues.get(name).map(|queue| queue.clone())
     }
 
     /// The queue that was found earlier, unless it has been deleted.
     pub(super) fn get(&self, queue: &Definition) -> Result<Arc<LiveQueue>> {
-        let live = self.find(queue.name.as_str()).filter(|live| live.id == queue.id);
+        let live = self.find(&queue.name).filter(|live| live.id == queue.id);
         live.ok_or_else(Error::no_such_queue)
     }
 
@@ -148,11 +148,11 @@ impl Catalog {
         Ok(contents)
     }
 
-    /// Up to `most` queues whose names have this prefix and come after `after`, in name order.
+    /// Up to `most` queues whose keys have this prefix and come after `after`, in order.
     pub(super) fn list(&self, prefix: &str, after: &str, most: usize) -> Vec<Arc<LiveQueue>> {
         let start = if after < prefix { Bound::Included(prefix) } else { Bound::Excluded(after) };
         (self.state.lock().by_name.range::<str, _>((start, Bound::Unbounded)))
-            .take_while(|(name, _)| name.as_str().starts_with(prefix))
+            .take_while(|(name, _)| name.key().starts_with(prefix))
             .take(most)
             .map(|(_, live)| live.clone())
             .collect()

@@ -75,7 +75,7 @@ impl Transfers {
             let _in_order = self.in_order.lock();
             let (letters, departure) =
                 live.with(|queue, _| (queue.take_dead_letters(), live.take_entries(queue)))?;
-            for copy in copies.iter().filter_map(|name| self.catalog.find(name.as_str())) {
+            for copy in copies.iter().filter_map(|name| self.catalog.find(name)) {
                 self.arrive(&copy, Vec::new(), |queue, now| {
                     letters.iter().for_each(|it| queue.accept_moved(it.content.clone(), now));
                 });
@@ -90,7 +90,7 @@ impl Transfers {
     /// It locks one queue after the other, so it cannot be part of the receive.
     fn are_dead_letters_refused(&self, live: &LiveQueue) -> Option<bool> {
         let source = live.definition()?;
-        let target = self.catalog.find(source.settings.redrive.as_ref()?.target.as_str())?;
+        let target = self.catalog.find(&source.settings.redrive.as_ref()?.target)?;
         Some(
             !target
                 .definition()?
@@ -101,12 +101,12 @@ impl Transfers {
     /// Where dead letters go, and their copies. `None` keeps them where they are: their queue is
     /// gone, or there is no room for copies.
     fn dead_letter_route(&self, target: &QueueName) -> Option<(Arc<LiveQueue>, Vec<QueueName>)> {
-        let named = self.catalog.find(target.as_str())?;
+        let named = self.catalog.find(target)?;
         let Some(Route { home, copies }) = self.catalog.options.forwards.route(target) else {
             return Some((named, Vec::new()));
         };
         (copies.is_empty() || self.resources.has_room_for(1))
-            .then(|| (self.catalog.find(home.as_str()).unwrap_or(named), copies))
+            .then(|| (self.catalog.find(&home).unwrap_or(named), copies))
     }
 
     pub(super) fn take_out(
@@ -146,7 +146,7 @@ impl Transfers {
                 if queue.is_behind() {
                     return None;
                 }
-                let find = |name: &QueueName| self.catalog.find(name.as_str());
+                let find = |name: &QueueName| self.catalog.find(name);
                 let due = queue.take_due_move(now, &mut work, find)?;
                 Some((due, source.take_entries(queue)))
             });

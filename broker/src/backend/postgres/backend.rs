@@ -65,6 +65,16 @@ impl PostgresBackend {
                 never = parts.0.run_tidying(&parts.1) => never,
             }
         });
+        let account = &database.options.account;
+        let clashing = QueueName::key_of(Some(&account.id), "");
+        if !database
+            .names("list_queues", &clashing, "", 1)
+            .await
+            .map_err(DatabaseError::new)?
+            .is_empty()
+        {
+            return Err(DatabaseError::new(account.clash()));
+        }
         Ok(Self { database, lookups, desks, chores, _tasks: tasks })
     }
 }
@@ -89,10 +99,9 @@ impl Backend for PostgresBackend {
         }
     }
 
-    async fn find(&self, name: &str) -> Result<Option<Arc<Definition>>> {
-        let Some(name) = QueueName::parse(name) else { return Ok(None) };
+    async fn find(&self, name: &QueueName) -> Result<Option<Arc<Definition>>> {
         let _place = self.database.admit()?;
-        self.lookups.find(name).await
+        self.lookups.find(name.clone()).await
     }
 
     async fn create(
@@ -102,7 +111,7 @@ impl Backend for PostgresBackend {
         tags: Tags,
     ) -> Result<Arc<Definition>> {
         loop {
-            if let Some(existing) = self.find(name.as_str()).await? {
+            if let Some(existing) = self.find(&name).await? {
                 return existing.check_same(attributes, &tags).map(|()| existing);
             }
             let (id, now) = (
@@ -132,7 +141,7 @@ impl Backend for PostgresBackend {
         after: &str,
         most: usize,
     ) -> Result<Vec<QueueName>> {
-        self.database.names("list_sources", target.as_str(), after, most).await
+        self.database.names("list_sources", target.key(), after, most).await
     }
 
     async fn redefine(&self, queue: &Definition, edit: Edit<'_>) -> Result<()> {
@@ -192,7 +201,7 @@ impl Backend for PostgresBackend {
 
     async fn peek(&self, queue: &Definition, from: Key, most: usize) -> Result<Peek> {
         self.desks.count(queue.id).await?;
-        let summary = self.database.summaries(queue.name.as_str(), 1).await?.pop();
+        let summary = self.database.summaries(queue.name.key(), 1).await?.pop();
         let (messages, next_key) = self.database.peek(queue, from, most).await?;
         Ok(Peek {
             summary: summary.filter(|it| it.name == queue.name).ok_or_else(Error::no_such_queue)?,
@@ -224,7 +233,7 @@ impl Backend for PostgresBackend {
         per_second: Option<u32>,
     ) -> Result<Option<Uuid>> {
         let (queue, id, destination) =
-            (id_of(source.id), Uuid::new_v4(), destination.as_ref().map(QueueName::as_str));
+            (id_of(source.id), Uuid::new_v4(), destination.as_ref().map(QueueName::key));
         self.chores.move_turn(queue).await?;
         // A count waits until all that is due is visible, so the task leaves none of it behind.
         self.desks.count(source.id).await?;

@@ -108,7 +108,7 @@ impl Database {
         let mut all: Vec<Summary> = Vec::new();
         loop {
             // A space comes before every character of a name.
-            let from = all.last().map(|last| format!("{} ", last.name)).unwrap_or_default();
+            let from = all.last().map(|last| format!("{} ", last.name.key())).unwrap_or_default();
             let page = self.summaries(&from, SUMMARIES_AT_ONCE).await?;
             let is_last = page.len() < SUMMARIES_AT_ONCE;
             all.extend(page);

@@ -37,7 +37,7 @@ impl Lookups {
             if waiting.is_empty() {
                 continue;
             }
-            let names: Vec<_> = waiting.keys().map(QueueName::as_str).collect();
+            let names: Vec<_> = waiting.keys().map(QueueName::key).collect();
             let Ok(found) = database.value::<Vec<Option<Vec<u8>>>>("find_queues", &[&names]).await
             else {
                 // Those that came meanwhile have waited long enough too.

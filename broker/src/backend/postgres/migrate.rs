@@ -67,7 +67,7 @@ pub async fn migrate(from: impl AsRef<Path>, to: &str) -> Result<Migrated, Datab
             if !copy(queue, &code, transaction.client()).await? {
                 return Ok(Err(format!(
                     "the database has another queue named {}; delete one of the two",
-                    queue.definition().name
+                    queue.definition().name.path()
                 )));
             }
         }
@@ -76,7 +76,7 @@ pub async fn migrate(from: impl AsRef<Path>, to: &str) -> Result<Migrated, Datab
             transaction
                 .execute_typed(
                     sql,
-                    &[(&name.as_str(), Type::TEXT), (&until.0.cast_signed(), Type::INT8)],
+                    &[(&name.key(), Type::TEXT), (&until.0.cast_signed(), Type::INT8)],
                 )
                 .await?;
         }

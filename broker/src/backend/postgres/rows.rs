@@ -17,7 +17,8 @@ use crate::model::name::QueueName;
 use crate::model::receipt::{Key, QueueId};
 use crate::model::time::{Timestamp, millis};
 
-/// What the column `extras` holds: the attributes and the trace header.
+/// How the column `extras` starts: the attributes and the trace header. The rest, if any, is the
+/// sender as plain text, which a node of an older release skips.
 type StoredExtras = (Vec<records::Attribute>, Option<Arc<str>>);
 
 const STATUSES: [(TaskStatus, &str); 6] = [
@@ -31,6 +32,10 @@ const STATUSES: [(TaskStatus, &str); 6] = [
 
 pub(super) fn id_of(queue: QueueId) -> i64 {
     queue.0.cast_signed()
+}
+
+fn stored(name: &QueueName) -> String {
+    name.key().to_owned()
 }
 
 pub(super) fn span(span: Duration) -> i64 {
@@ -62,9 +67,13 @@ pub(super) fn definition(bytes: &[u8]) -> Result<Definition> {
 }
 
 pub(super) fn extras(content: &Content) -> Option<Vec<u8>> {
-    let Extras { attributes, trace_header, .. } = content.extras();
-    let is_any = !attributes.is_empty() || trace_header.is_some();
-    is_any.then(|| encode(&(Vec::<records::Attribute>::of(attributes), trace_header)))
+    let Extras { attributes, trace_header, sender, .. } = content.extras();
+    let is_any = !attributes.is_empty() || trace_header.is_some() || sender.is_some();
+    is_any.then(|| {
+        let mut column = encode(&(Vec::<records::Attribute>::of(attributes), trace_header));
+        column.extend(sender.as_deref().unwrap_or_default().as_bytes());
+        column
+    })
 }
 
 #[derive(Debug, ToSql)]
@@ -85,12 +94,12 @@ impl SettingsRow {
         let (settings, millis) = (&queue.settings, |seconds| i64::from(seconds) * 1000);
         Self {
             id: id_of(queue.id),
-            name: queue.name.to_string(),
+            name: stored(&queue.name),
             definition: encode(&records::Definition::of(queue)),
             delay: millis(settings.delay_seconds),
             visibility: millis(settings.visibility_seconds),
             retention: millis(settings.retention_seconds),
-            dead_letter_queue: settings.redrive.as_ref().map(|it| it.target.to_string()),
+            dead_letter_queue: settings.redrive.as_ref().map(|it| stored(&it.target)),
             max_receives: settings.redrive.as_ref().map(|it| it.max_receive_count.cast_signed()),
         }
     }
@@ -140,7 +149,7 @@ impl MessageRow {
             touched: progress.touched,
             group_id: extras.group.as_deref().map(str::to_owned),
             deduplication_id: extras.deduplication_id.as_deref().map(str::to_owned),
-            source: extras.source.as_ref().map(QueueName::to_string),
+            source: extras.source.as_ref().map(stored),
             digest: content.digest().to_vec(),
             extras: self::extras(content),
             body: content.body.as_bytes().to_vec(),
@@ -149,14 +158,17 @@ impl MessageRow {
     }
 
     pub(super) fn into_message(self) -> Result<(Key, Message)> {
-        let (attributes, trace_header) =
-            self.extras.as_deref().map(decode::<StoredExtras>).transpose()?.unwrap_or_default();
+        let stored = self.extras.as_deref().map(postcard::take_from_bytes::<StoredExtras>);
+        let ((attributes, trace_header), sender) =
+            stored.transpose().map_err(damaged)?.unwrap_or_default();
+        let sender = str::from_utf8(sender).map_err(damaged)?;
         let extras = Extras {
             attributes: attributes.into_live(),
             trace_header,
             group: self.group_id.map(Arc::from),
             deduplication_id: self.deduplication_id.map(Arc::from),
             source: self.source.map(|name| QueueName::stored(name.into())),
+            sender: (!sender.is_empty()).then(|| sender.into()),
         };
         let content = Content {
             body: str::from_utf8(&self.body).map_err(damaged)?.into(),
@@ -209,7 +221,7 @@ impl TaskRow {
             queue: id_of(queue),
             number,
             id: task.id,
-            destination: task.destination.as_ref().map(QueueName::to_string),
+            destination: task.destination.as_ref().map(stored),
             per_second: task.per_second.map(u32::cast_signed),
             started_at: task.started_at.0.cast_signed(),
             status: STATUSES.iter().filter(|it| it.0 == task.status).map(|it| it.1).collect(),

@@ -7,7 +7,7 @@
  *   listed: Summary[], endpoint: string}} QueueList
  * @typedef {{name: string, type: string, value: string}} Attribute
  * @typedef {{key: number, id: string, state: string, sentAt: number, receives: number, body: string,
- *   bytes: number, group: string?, deduplicationId: string?, traceHeader: string?, source: string?,
+ *   bytes: number, group: string?, deduplicationId: string?, traceHeader: string?, source: string?, sender: string?,
  *   delayedUntil: number?, later: {method: string, due: number, timeoutMs: number?}?,
  *   attributes: Attribute[]}} Message
  * @typedef {{status: string, moved: number, toMove: number}} Task

@@ -60,6 +60,7 @@ export function showMessage(queue, listed) {
   const facts = details([
     ["State", state],
     ["Sent", new Date(listed.sentAt).toLocaleString()],
+    ["Sender", listed.sender],
     ["Delayed method", listed.later?.method],
     ["Due", dueOf(listed, queue.now) ? new Date(dueAt(listed)).toLocaleString() : null],
     ["Group", listed.group],

@@ -1,8 +1,11 @@
 //! Raw HTTP, so that no SDK smooths over what the broker really sends.
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use aws_credential_types::Credentials;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, sign};
+use aws_sigv4::sign::v4::SigningParams;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::header::{HOST, HeaderMap};
@@ -48,6 +51,23 @@ impl Request {
     pub(crate) fn at(mut self, path: &str) -> Self {
         *self.0.uri_mut() = path.parse().unwrap();
         self
+    }
+
+    /// Signs it with the key `id`, whose secret is the same.
+    pub(crate) fn signed(self, id: &str, host: SocketAddr, time: SystemTime) -> Self {
+        let Self(mut request) = self.header("host", &host.to_string());
+        let identity = Credentials::new(id, id, None, None, "test").into();
+        let parameters =
+            SigningParams::builder().identity(&identity).region("us-east-1").name("sqs");
+        let parameters = parameters.time(time).settings(<_>::default()).build().unwrap();
+        let body = request.body().clone().into_inner().unwrap_or_default();
+        let headers =
+            request.headers().iter().map(|(name, it)| (name.as_str(), it.to_str().unwrap()));
+        let signable =
+            SignableRequest::new("POST", "/", headers, SignableBody::Bytes(&body)).unwrap();
+        let (signature, _) = sign(signable, &parameters.into()).unwrap().into_parts();
+        signature.apply_to_request_http1x(&mut request);
+        Self(request)
     }
 
     pub(crate) async fn send(self, address: SocketAddr) -> hyper::Result<Reply> {
@@ -107,7 +127,8 @@ impl Reply {
             return Ok(body);
         }
         let (code, fault) = self.header("x-amzn-query-error").split_once(';').unwrap();
-        let member = if code == "MalformedInput" { "Message" } else { "message" };
+        let member =
+            if matches!(code, "AccessDenied" | "MalformedInput") { "Message" } else { "message" };
         let refusal = Refusal::read(self.status, fault, code, text(&body[member]));
         assert_eq!(body, json!({"__type": refusal.json_type(), member: refusal.message}));
         Err(refusal)

@@ -63,6 +63,8 @@ pub(crate) struct Sqs {
     balancer: Arc<Mutex<Balancer>>,
     pub(crate) clock: Clock,
     headers: Vec<(&'static str, String)>,
+    /// The id of the key that it signs with.
+    key: Option<&'static str>,
 }
 
 struct Balancer {
@@ -90,7 +92,7 @@ impl Sqs {
         }
         let (listener, rng) = (listeners[0].clone(), Rng::with_seed(2012));
         let balancer = Arc::new(Mutex::new(Balancer { listeners, rng, _nodes }));
-        Self { protocol, listener, balancer, clock, headers: Vec::new() }
+        Self { protocol, listener, balancer, clock, headers: Vec::new(), key: None }
     }
 
     /// A client of the same broker that adds a header to each request.
@@ -98,6 +100,11 @@ impl Sqs {
         let mut client = self.clone();
         client.headers.push((name, value.to_owned()));
         client
+    }
+
+    /// A client of the same broker that signs with a key whose id is also its secret.
+    pub(crate) fn signing_as(&self, key: &'static str) -> Self {
+        Self { key: Some(key), ..self.clone() }
     }
 
     fn any_node(&self) -> Arc<Listener> {
@@ -140,7 +147,11 @@ impl Sqs {
             Protocol::Json => Request::json(action, parameters.to_string()),
             Protocol::Query => Request::form("/", flatten(action, parameters)),
         };
-        self.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
+        let request =
+            self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let sign =
+            |request: Request, key| request.signed(key, self.listener.address(), self.clock.now());
+        self.key.into_iter().fold(request, sign)
     }
 
     pub(crate) async fn exchange(&self, request: Request) -> Reply {
@@ -151,6 +162,8 @@ impl Sqs {
     #[cfg(feature = "console")]
     pub(crate) async fn console(&self, path: &str, parameters: Value) -> Value {
         let request = Request::new("POST", &format!("/console/{path}"), parameters.to_string());
+        let login = |request: Request, key| request.header("authorization", &basic(key));
+        let request = self.key.into_iter().fold(request, login);
         let reply =
             request.send_unchecked(self.any_node().address(), self.listener.address()).await;
         serde_json::from_str(&reply.unwrap().body).unwrap()

@@ -16,9 +16,11 @@ pub(crate) struct Refusal {
 impl Refusal {
     pub(super) fn read(status: u16, fault: &str, code: &str, message: &str) -> Self {
         let expected = match code.trim_start_matches(PREFIX) {
-            "PurgeQueueInProgress" | "OverLimit" | "RequestThrottled" | "SignatureDoesNotMatch" => {
-                (403, "Sender")
-            }
+            "AccessDenied"
+            | "PurgeQueueInProgress"
+            | "OverLimit"
+            | "RequestThrottled"
+            | "SignatureDoesNotMatch" => (403, "Sender"),
             "ReceiptHandleIsInvalid" | "ResourceNotFoundException" | "InvalidAddress" => {
                 (404, "Sender")
             }
@@ -33,6 +35,7 @@ impl Refusal {
         let (sqs, coral) = ("com.amazonaws.sqs", "com.amazon.coral.service");
         let (namespace, name) = match self.code.trim_start_matches(PREFIX) {
             INVALID => (coral, "InvalidParameterValueException"),
+            "AccessDenied" => (coral, "AccessDeniedException"),
             "MissingParameter" => (coral, "MissingRequiredParameterException"),
             "InvalidAction" => (coral, "UnknownOperationException"),
             "MalformedInput" => (coral, "SerializationException"),

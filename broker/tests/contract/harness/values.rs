@@ -1,5 +1,7 @@
 //! Builds and reads the JSON values that tests deal in.
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+
 use super::{Value, json};
 
 pub(crate) const NONE: [&str; 0] = [];
@@ -74,4 +76,9 @@ pub(crate) fn redrive(target: &str, max_receives: u32) -> Value {
 
 pub(crate) fn is_uuid(id: &str) -> bool {
     uuid::Uuid::parse_str(id).is_ok_and(|uuid| uuid.hyphenated().to_string() == id)
+}
+
+/// The header with which a browser gives a key whose id is also its secret.
+pub(crate) fn basic(key: &str) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(format!("{key}:{key}")))
 }

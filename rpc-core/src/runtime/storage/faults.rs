@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::protocol::RESULTS;
 use crate::store::StoreError;
 
 /// After so many failures in a row, they are no accident.
@@ -24,7 +25,7 @@ pub(super) struct Access(pub(super) &'static str, Option<&'static str>);
 
 impl Access {
     pub(super) fn new(operation: &'static str, key: &str) -> Self {
-        let parts = ["records/idempotency/", "records/jobs/", "records/results/", "payloads/"];
+        let parts = ["records/idempotency/", "records/jobs/", RESULTS, "payloads/"];
         Self(operation, parts.into_iter().find(|part| key.starts_with(part)))
     }
 }

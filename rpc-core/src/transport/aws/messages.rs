@@ -4,15 +4,21 @@ use std::collections::BTreeMap;
 
 use aws_sdk_sqs::error::BuildError;
 use aws_sdk_sqs::types::MessageSystemAttributeName::{
-    self, ApproximateFirstReceiveTimestamp, ApproximateReceiveCount, MessageGroupId, SentTimestamp,
+    self, ApproximateFirstReceiveTimestamp, ApproximateReceiveCount, MessageGroupId, SenderId,
+    SentTimestamp,
 };
 use aws_sdk_sqs::types::{Message, MessageAttributeValue, SendMessageBatchRequestEntry};
 
 use crate::protocol::{OutgoingMessage, ReceivedMessage, data_type};
 
 /// The system attributes that [`received`] reads.
-pub(super) const SYSTEM_ATTRIBUTES: [MessageSystemAttributeName; 4] =
-    [ApproximateFirstReceiveTimestamp, ApproximateReceiveCount, MessageGroupId, SentTimestamp];
+pub(super) const SYSTEM_ATTRIBUTES: [MessageSystemAttributeName; 5] = [
+    ApproximateFirstReceiveTimestamp,
+    ApproximateReceiveCount,
+    MessageGroupId,
+    SenderId,
+    SentTimestamp,
+];
 
 pub(super) fn send_entry(
     id: String,

@@ -26,8 +26,7 @@ impl Records {
         let key = job_key(&self.queue, id);
         self.ensure_fit(&key).await?;
         let choose = |record: Option<&Record>, now| {
-            let record =
-                record.filter(|it| it.has_job_id(id) && it.is_open() && !it.is_claimed(now))?;
+            let record = record.filter(|it| it.is_open_job(id) && !it.is_claimed(now))?;
             let mut chosen = record.due_end(now).unwrap_or_else(|| record.unclaimed());
             if is_once && chosen.is_open() {
                 chosen.job.iter_mut().for_each(|job| job.is_once = true);
@@ -54,9 +53,7 @@ impl Records {
     /// Writes a waiting job's record anew, so that no lifecycle rule takes it for old. Gives the job's
     /// end, if it has come. If the store fails, the next day will do.
     pub(crate) async fn refresh_job(&self, id: &str) -> Option<Event> {
-        let same = |record: Option<&Record>, _| {
-            record.filter(|it| it.has_job_id(id) && it.is_open()).cloned()
-        };
+        let same = |record: Option<&Record>, _| record.filter(|it| it.is_open_job(id)).cloned();
         let record = self.store.update(&job_key(&self.queue, id), same).await.ok()??;
         end_of(&record).filter(|_| record.has_job_id(id))
     }

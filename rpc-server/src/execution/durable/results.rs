@@ -7,14 +7,13 @@ use std::time::Duration;
 
 use sqs_rpc_core::Rejection;
 use sqs_rpc_core::protocol::{
-    RESULT_RETENTION, Record, Status, hash, hash_metadata, job_key, job_result_key, record_key,
-    split_job_id,
+    RESULT_RETENTION, Record, Status, job_key, job_result_key, record_key, split_job_id,
 };
 use sqs_rpc_core::store::StoreError;
 use tokio::time::Instant;
 
 use super::completion::ResultSlot;
-use super::keys::{OTHER_BODY, OTHER_HEADERS, Operation};
+use super::operation::{Conflict, Operation, named};
 use super::records::Records;
 use crate::delivery::{Answer, Handled, Run};
 
@@ -76,53 +75,50 @@ impl Records {
 
     async fn find_result(
         &self,
-        &Operation { method, caller, key, body, metadata, .. }: &Operation<'_>,
+        operation: &Operation<'_>,
         name: Name<'_>,
     ) -> Result<(ResultSlot, Option<Record>), StoreError> {
         // A job's record may wait as long again for someone to look at it, and then goes by this.
         let spans = if matches!(name, Name::Job(_)) { 3 } else { 1 };
         let retention = self.expiry.max(spans * RESULT_RETENTION);
-        let look = async |key: String, fingerprint, metadata| {
-            let mut blank = Record::new(fingerprint, self.store.now(), retention, None);
-            blank.metadata = metadata;
+        let (&Operation { method, caller, key, .. }, now) = (operation, self.store.now());
+        let look = async |key: String, blank| {
             let result = self.store.result(&key).await?;
             Ok((ResultSlot { key, blank, store: Some(self.store.clone()) }, result))
         };
-        let place = |caller| match name {
+        let place = |names: &[&str]| record_key("results", &self.queue, names);
+        match name {
+            Name::Job(id) => {
+                let secret = split_job_id(id).1.unwrap_or_default();
+                let key = job_result_key(&job_key(&self.queue, id), secret);
+                look(key, Record::new(String::new(), now, retention, None)).await
+            }
+            // Its deliveries have the same headers, whatever each server calls its caller. Their
+            // sender can change, with a redrive.
             Name::Request(address) => {
-                record_key("results", &self.queue, &[method, caller, key, address])
+                let mut blank = operation.unnamed_record(now, retention);
+                blank.principal = None;
+                look(place(&[method, "", key, address]), blank).await
             }
-            _ => record_key("results", &self.queue, &[method, caller, key]),
-        };
-        if let Name::Job(id) = name {
-            let secret = split_job_id(id).1.unwrap_or_default();
-            return look(job_result_key(&job_key(&self.queue, id), secret), String::new(), None)
-                .await;
-        }
-        // With no caller named, only its headers tell one tenant's request from another's. A named
-        // caller's request may have run before the server named its callers.
-        let (slot, result) = look(place(""), hash(&[body]), Some(hash_metadata(metadata))).await?;
-        // Every delivery of one request has the same headers, whatever each server calls its caller.
-        match caller.filter(|_| matches!(name, Name::Key)) {
-            Some(caller) if !result.as_ref().is_some_and(|result| is_for(result, &slot)) => {
-                look(place(caller), slot.blank.fingerprint, None).await
+            // A named caller's request may have run before the server named its callers.
+            Name::Key => {
+                let unnamed = operation.unnamed_record(now, retention);
+                let (slot, result) = look(place(&[method, "", key]), unnamed).await?;
+                let is_own = |it| Conflict::between(it, &slot.blank).is_none();
+                match caller.filter(|_| !result.as_ref().is_some_and(is_own)) {
+                    Some(caller) => look(place(&[method, caller, key]), named(slot.blank)).await,
+                    None => Ok((slot, result)),
+                }
             }
-            _ => Ok((slot, result)),
         }
     }
 }
 
-fn is_for(result: &Record, ResultSlot { blank, .. }: &ResultSlot) -> bool {
-    result.is_for(&blank.fingerprint, blank.metadata.as_deref())
-}
-
 fn answer_of(result: &Record, slot: &ResultSlot) -> Answer {
-    let conflict = |text| Answer::rejected(Rejection::conflict(text));
-    match result.reply() {
-        _ if result.metadata != slot.blank.metadata => conflict(OTHER_HEADERS),
-        _ if !is_for(result, slot) => conflict(OTHER_BODY),
-        Some(reply) => Answer::new(reply),
+    match (Conflict::between(result, &slot.blank), result.reply()) {
+        (Some(conflict), _) => Answer::rejected(Rejection::conflict(conflict.text())),
+        (None, Some(reply)) => Answer::new(reply),
         // Its record takes the same end.
-        None => Answer::failure(Status::Internal, "the job was cancelled or lost"),
+        (None, None) => Answer::failure(Status::Internal, "the job was cancelled or lost"),
     }
 }

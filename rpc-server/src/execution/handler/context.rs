@@ -6,13 +6,13 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, Shared};
 use http::Extensions;
 use sqs_rpc_core::protocol::{Attribute, IDEMPOTENCY_KEY, accepts, read_metadata};
-use sqs_rpc_core::{Metadata, ReceivedMessage, Rejection, Scope};
+use sqs_rpc_core::{Metadata, ReceivedMessage, Rejection, Scope, Sender};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::delivery::{Answer, Delivery, Handled, Run};
+use crate::delivery::{Answer, Delivery, Handled, Run, Senders};
 use crate::execution::durable::{Name, Operation, Records, ResultSlot};
 
 /// The circumstances of one request. Cheap to clone.
@@ -25,6 +25,7 @@ pub struct Context {
     metadata: Option<Arc<Metadata>>,
     extensions: Option<Arc<Extensions>>,
     deadline: Option<Instant>,
+    sender: Option<Sender>,
     /// Whom a layer has found the caller to be.
     pub(super) caller: Option<Arc<str>>,
     pub(super) is_idempotent: bool,
@@ -41,6 +42,7 @@ pub(crate) struct ServerState {
     /// Tells handlers that shutdown has begun.
     pub(crate) stopping: CancellationToken,
     pub(crate) records: Option<Records>,
+    pub(crate) senders: Arc<Senders>,
     /// The requests whose handlers have not returned or been dropped.
     pub(crate) at_work: TaskTracker,
 }
@@ -62,6 +64,7 @@ impl Context {
             metadata: (!metadata.is_empty()).then(|| Arc::new(metadata)),
             extensions: None,
             deadline: delivery.deadline.clone()?,
+            sender: server.senders.of(&delivery.message),
             caller: None,
             is_idempotent: false,
             past_layers: None,
@@ -133,6 +136,8 @@ impl Context {
         Operation {
             method: self.method().unwrap_or_default(),
             caller: self.caller.as_deref(),
+            principal: (self.sender.as_ref().or(self.server.senders.instead(&self.message)))
+                .map(Sender::principal),
             key,
             body: &self.message.body,
             metadata: self.metadata(),
@@ -161,6 +166,16 @@ impl Context {
     pub fn metadata(&self) -> &Metadata {
         static NONE: Metadata = Metadata::new();
         self.metadata.as_deref().unwrap_or(&NONE)
+    }
+
+    /// Who SQS says sent the request. No caller can make this name another, so compare its
+    /// [`principal`](Sender::principal) with those that may call.
+    ///
+    /// `None` for a copy that no [`own_principal`](crate::ServerBuilder::own_principal) has made.
+    /// Treat that as a stranger.
+    pub fn sender(&self) -> Option<&Sender> {
+        self.server.senders.note_read(&self.message, self.sender.as_ref());
+        self.sender.as_ref()
     }
 
     /// The value of type `T` that a [layer](crate::ServerBuilder::layer) has added, if one has.
@@ -230,7 +245,7 @@ impl Context {
 
 /// For calling a handler directly, in a test.
 impl Context {
-    /// The context of a first delivery, with no headers and no deadline.
+    /// The context of a first delivery, with no headers, sender or deadline.
     ///
     /// ```
     /// let context = sqs_rpc_server::Context::for_test().with_idempotency_key("order-17");
@@ -261,6 +276,12 @@ impl Context {
     pub fn with_extension<T: Clone + Send + Sync + 'static>(mut self, value: T) -> Self {
         self.extensions_mut().insert(value);
         self
+    }
+
+    /// Sets the [`sender`](Self::sender), from a `SenderId` such as `AROA…:session`.
+    #[must_use]
+    pub fn with_sender(self, id: &str) -> Self {
+        Self { sender: Some(Sender::new(id)), ..self }
     }
 
     /// Sets the [`deadline`](Self::deadline).

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::future::ready;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use sqs_rpc_core::to_json;
@@ -10,7 +11,7 @@ use super::erase;
 use super::router::{DESCRIBE, Route, RouteKind};
 
 /// The schemas of those methods that have them, as objects.
-pub(crate) type Schemas = BTreeMap<&'static str, Value>;
+pub(crate) type Schemas = BTreeMap<Arc<str>, Value>;
 
 #[cfg(feature = "schemars")]
 pub(crate) fn schemas_of<M>() -> Value

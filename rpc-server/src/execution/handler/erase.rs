@@ -24,7 +24,8 @@ pub(crate) fn typed<M: Method, F: Future<Output = Handled> + Send + 'static>(
     Box::new(move |context| match serde_json::from_str(&context.message.body) {
         Ok(request) => handler(request, context).boxed(),
         Err(error) => {
-            let explanation = format!("the body is not a request for {}: {error}", M::NAME);
+            let method = context.method().unwrap_or_default();
+            let explanation = format!("the body is not a request for {method}: {error}");
             ready(Ok(Answer::failure(Status::BadRequest, explanation))).boxed()
         }
     })
@@ -37,7 +38,7 @@ pub(crate) fn plain<M: Method, F: Future<Output = Answer> + Send + 'static>(
     let handler = Arc::new(handler);
     typed(move |request, context: Context| {
         let handler = handler.clone();
-        context.once(move |context| handler(request, context.started()).map(Ok))
+        context.once(move |context| handler(request, context).map(Ok))
     })
 }
 
@@ -50,7 +51,7 @@ pub(crate) fn committing<M: Method, F: Future<Output = Answer> + Send + 'static>
         let handler = handler.clone();
         // A panic may follow the commit.
         let run = move |slot, context: Context| {
-            let running = async move { handler(request, Once::new(slot), context.started()).await };
+            let running = async move { handler(request, Once::new(slot), context).await };
             let panicked = |panic: Box<_>| Answer::panicked("the handler panicked", &*panic);
             AssertUnwindSafe(running)
                 .catch_unwind()
@@ -64,10 +65,11 @@ pub(crate) fn committing<M: Method, F: Future<Output = Answer> + Send + 'static>
 pub(crate) fn unrecorded<M: Method, F: Future<Output = Answer> + Send + 'static>(
     handler: impl Fn(M, Context) -> Result<F, &'static str> + Send + Sync + 'static,
 ) -> Handler {
-    typed(move |request, context| match handler(request, context) {
+    typed(move |request, context: Context| match handler(request, context.clone()) {
         Ok(running) => running.map(Ok).left_future(),
         Err(problem) => {
-            let explanation = format!("the method {} {problem}", M::NAME);
+            let explanation =
+                format!("the method {} {problem}", context.method().unwrap_or_default());
             ready(Ok(Answer::failure(Status::BadRequest, explanation))).right_future()
         }
     })
@@ -92,6 +94,7 @@ pub(crate) fn blocking<M: Method>(
     let handler = Arc::new(handler);
     let on_thread = plain(move |request: M, context: Context| {
         let (handler, span) = (handler.clone(), Span::current());
+        let context = context.started();
         context.run.has_thread.set(true);
         let work = move || {
             let run = context.run.clone();

@@ -23,9 +23,11 @@ pub struct Items<M> {
 }
 
 impl<M: StreamingMethod> Items<M> {
-    /// None unless the request's items have somewhere to go.
-    pub(crate) fn of(context: &Context) -> Option<Self> {
-        context.takes_items().then(|| Self { run: context.run.clone(), method: PhantomData })
+    /// Fails unless the request's items have somewhere to go.
+    pub(crate) fn of(context: &Context) -> Result<Self, &'static str> {
+        let items =
+            context.takes_items().then(|| Self { run: context.run.clone(), method: PhantomData });
+        items.ok_or("is a stream; ask for it as one, or start it as a job")
     }
 
     /// Sends an item, and waits if the reader is far behind. Gives false once nobody reads.

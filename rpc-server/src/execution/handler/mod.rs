@@ -13,6 +13,7 @@ mod reply_handle;
 mod request;
 pub(crate) mod route_layer;
 mod router;
+pub mod untyped;
 
 pub use self::context::Context;
 pub(crate) use self::context::ServerState;

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use http::Extensions;
-use sqs_rpc_core::Metadata;
 use sqs_rpc_core::protocol::Status;
+use sqs_rpc_core::{Metadata, Sender};
 
 use super::context::Context;
 use crate::delivery::{Answer, Handled};
@@ -24,6 +24,11 @@ impl Request {
         self.0.metadata()
     }
 
+    /// Who SQS says sent it, as [`Context::sender`] has it.
+    pub fn sender(&self) -> Option<&Sender> {
+        self.0.sender()
+    }
+
     /// The body, not yet decoded.
     pub fn body(&self) -> &str {
         &self.0.message.body
@@ -41,7 +46,7 @@ impl Request {
 
     /// Says who the caller is, so that its idempotency keys are its own, whatever its headers are.
     ///
-    /// Otherwise callers share their keys, and a repeat with other headers is a `conflict`.
+    /// Otherwise callers share their keys, and a repeat with other headers or from another sender is a `conflict`.
     pub fn set_caller(&mut self, identity: &str) {
         self.0.caller = (!identity.is_empty()).then(|| identity.into());
     }

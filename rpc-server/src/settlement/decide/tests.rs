@@ -88,6 +88,7 @@ impl Case {
             receive_count: self.receive_count,
             failures: self.failures,
             is_job: self.is_job,
+            can_be_sent_anew: !self.rules.is_fifo,
         };
         let decide = |event: &Event| decide(event, situation, &self.rules);
         let (replies, last) = match decide(&self.event) {
@@ -159,6 +160,7 @@ fn cases(row: &str) -> Vec<Case> {
         () if is("It was waiting at shutdown") => {
             vec![Case { receive_count: 6, ..call(Event::NotStarted) }]
         }
+        () if is("It was [taken ahead]") => vec![call(Event::HandedBack)],
         () if is("A job's handler") => {
             vec![
                 job(ran(Status::Ok)),

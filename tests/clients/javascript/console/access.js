@@ -11,7 +11,7 @@ async function aWrongKeyGetsAPage() {
   await withSecret("wrong");
   await page.goto(`${endpoint}/console/`);
   await page.getByRole("heading", { name: "The console cannot be shown" }).waitFor();
-  await sees("Give an access key's id as the user name");
+  await sees("of a key in access-keys as the user name");
   await withSecret("test");
   await page.getByRole("link", { name: "Try again" }).click();
   await sees("No queues yet");

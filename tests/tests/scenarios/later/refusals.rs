@@ -125,7 +125,7 @@ async fn a_delay_lends_no_reply_address_and_no_sender() {
     let sqs = world.sqs();
     sqs.watch(|seen| {
         if let sqs_rpc_tests::Seen::Sent(message, ..) = seen {
-            assert!(!message.attributes.get("Options").unwrap().contains("sender"));
+            assert!(!message.attributes.get("Options").unwrap().contains("root"));
         }
     });
     let serving = start(runs.server(sqs)).await;

@@ -1,9 +1,8 @@
-//! How clients and servers use SQS: its requests, queues and rights.
+//! How clients and servers use SQS: its requests and queues.
 
 mod batching;
 mod memory;
 mod packs;
-mod policies;
 mod polling;
 mod reply_queue;
 mod sdk;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use sqs_broker::Faults;
 use sqs_rpc_client::{Service, TransportErrorKind};
-use sqs_rpc_server::Context;
+use sqs_rpc_server::{Context, Outcome};
 use sqs_rpc_tests::{Faulty, Seen};
 use tokio::time::{Instant, sleep};
 
@@ -94,12 +94,12 @@ async fn slow_handlers_that_end_together_take_nothing_ahead() {
 #[tokio::test(start_paused = true)]
 async fn when_handlers_turn_slow_in_a_burst_what_was_taken_goes_to_an_idle_server_as_new() {
     let world = distant();
-    let (_first, taken) = serve(&world).await;
+    let (first, taken) = serve(&world).await;
     let (_client, service) = world.connect().await;
     together((0..500).map(|n| service.send(echo(n)))).await;
     send_slow(&service, 3 * SLOTS).await;
     sleep(secs(5)).await;
-    assert!(taken.load(Relaxed) > SLOTS);
+    assert!(taken.load(Relaxed) > SLOTS && first.monitor.count(Outcome::HandedBack) > 0);
     let _others = (serve(&world).await, serve(&world).await);
     sleep(secs(2)).await;
     assert_eq!(world.run_count(), 500 + 3 * SLOTS);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sqs_rpc_client::store::{Condition, Store};
-use sqs_rpc_client::{Client, JobState, Transport, TransportError, TransportErrorKind};
+use sqs_rpc_client::{Client, JobState, TransportError, TransportErrorKind};
 use sqs_rpc_server::Outcome;
 use sqs_rpc_tests::{Fault, FaultyStore, Operation};
 use tokio::time::sleep;
@@ -149,18 +149,6 @@ async fn a_job_whose_claim_is_taken_just_as_it_ends_keeps_its_request() {
     store.put(&key, taken.into_bytes().into(), Condition::Always).await.unwrap();
     let result = tokio::time::timeout(secs(60), service.attach::<Job>(&id)).await;
     assert_eq!((result.unwrap().unwrap().as_str(), world.run_count()), ("rested", 2));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_copy_of_a_request_names_no_sender() {
-    let world = World::in_process();
-    let server = start(world.server(world.sqs()).dead_letter_failures()).await;
-    let options = ("Options", r#"{"sender":"forged","n":1e400}"#);
-    world.post(QUEUE, "not a job", &[("Method", "job"), options]).await;
-    server.until(Outcome::DeadLettered, 1).await;
-    let look = sqs_rpc_client::ReceiveOptions::new(1, secs(0));
-    let copy = world.sqs().receive("work-dlq", look).await.unwrap().remove(0);
-    assert_eq!(sqs_rpc_tests::attribute(&copy.attributes, "Options"), Some(r#"{"n":1e400}"#));
 }
 
 #[tokio::test(start_paused = true)]

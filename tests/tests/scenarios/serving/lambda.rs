@@ -77,6 +77,7 @@ async fn a_batch_runs_at_once_through_the_layers_and_reports_what_must_come_agai
     let started = Instant::now();
     assert_eq!(invoke(&world, QUEUE, &function, secs(60)).await, Ok(1));
     assert_eq!((started.elapsed().as_secs(), world.run_count()), (2, 3));
+    assert_eq!(world.runs.lock()[0].sender(), Some(&world.broker.transport().sender()));
     // It comes again after its back-off, and not after the queue's visibility timeout.
     assert_eq!(invoke(&world, QUEUE, &function, secs(60)).await, Ok(1));
     assert_eq!(invoke(&world, QUEUE, &function, secs(60)).await, Ok(0));

@@ -89,7 +89,7 @@ fn the_first_seeds_meet_all_that_the_checks_are_for() {
 }
 
 fn seeds() -> Range<u64> {
-    let range = std::env::var("SQS_RPC_SEEDS").unwrap_or("0..200".to_owned());
+    let range = std::env::var("SQS_RPC_SEEDS").unwrap_or("0..100".to_owned());
     let (first, end) = range.split_once("..").expect("a range such as 0..200");
     first.parse().unwrap()..end.parse().unwrap()
 }

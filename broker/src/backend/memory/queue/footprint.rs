@@ -23,7 +23,7 @@ impl Content {
         let Some(extras) = &self.extras else { return MESSAGE + self.body.len() };
         let attributes = (extras.attributes.iter())
             .map(|it| ATTRIBUTE + it.name.len() + it.data_type.len() + it.value.as_bytes().len());
-        let texts = [&extras.trace_header, &extras.group, &extras.deduplication_id];
+        let texts = [&extras.trace_header, &extras.group, &extras.deduplication_id, &extras.sender];
         let group = match (&extras.group, &extras.deduplication_id) {
             (Some(_), Some(_)) => FIFO_GROUP,
             (Some(_), None) => TENANT,

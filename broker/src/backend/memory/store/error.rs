@@ -49,6 +49,8 @@ pub(super) enum Cause {
         "its file `{file}` was {harm} while the broker ran, so nothing more can be stored. If the whole folder is gone, so are the queues: restore a backup. Otherwise restart, which checks what is left"
     )]
     Harmed { file: &'static str, harm: Harm },
+    #[error("{0}")]
+    Clash(String),
     /// What the writer reported.
     #[error("{0}")]
     Failed(String),

@@ -10,6 +10,7 @@ use super::load::{self, Stored};
 use super::open;
 use super::writer::Writer;
 use crate::backend::memory::journal::Journal;
+use crate::model::account::Account;
 use crate::model::time::Timestamp;
 
 /// Dropping this writes what is left, and then frees the folder.
@@ -28,8 +29,24 @@ pub(crate) struct StorageWatch {
 
 impl Store {
     /// Takes hold of a folder, and gives what it holds.
-    pub(crate) fn open(folder: &Path, now: Timestamp) -> Result<(Self, Stored), StorageError> {
+    fn open(folder: &Path, now: Timestamp) -> Result<(Self, Stored), StorageError> {
         Self::start(folder, now).map_err(|cause| StorageError { folder: folder.to_owned(), cause })
+    }
+
+    /// Like [`open`](Self::open), for a broker whose own account is `account`.
+    pub(crate) fn open_for(
+        account: &Account,
+        folder: &Path,
+        now: Timestamp,
+    ) -> Result<(Self, Stored), StorageError> {
+        let (store, stored) = Self::open(folder, now)?;
+        if stored.queues.iter().any(|it| it.definition().name.account() == Some(&account.id)) {
+            return Err(StorageError {
+                folder: folder.to_owned(),
+                cause: Cause::Clash(account.clash()),
+            });
+        }
+        Ok((store, stored))
     }
 
     /// Like [`open`](Self::open), for a folder that a broker has used.

@@ -11,8 +11,9 @@ pub(super) const LOG_FILE: &str = "broker.sqlite-wal";
 pub(super) const LOG_INDEX_FILE: &str = "broker.sqlite-shm";
 pub(super) const LOCK_FILE: &str = "lock";
 pub(super) const RESERVE_FILE: &str = "reserve";
-/// Format 1 has the same tables, but no rows in slots that no queue has.
-pub(super) const VERSION: i32 = 2;
+/// Earlier formats have the same tables. Format 2 has no senders and no queues of other accounts,
+/// and format 1 also no rows in slots that no queue has.
+pub(super) const VERSION: i32 = 3;
 pub(super) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"SQSB");
 
 pub(super) const SCHEMA: &str = "

@@ -37,8 +37,8 @@ pub(super) fn read(connection: &Connection, now: Timestamp) -> Result<Stored, Ca
 
     for_each_row(connection, "SELECT until, name FROM cooldowns ORDER BY until", [], |row| {
         let until = Timestamp(row.get::<_, i64>(0)?.cast_unsigned());
-        let name = QueueName::parse(&row.get::<_, String>(1)?);
-        stored.cooldowns.extend(name.map(|name| (name, until)));
+        let name = QueueName::stored(row.get::<_, String>(1)?.into());
+        stored.cooldowns.push((name, until));
         Ok(())
     })?;
     Ok(stored)

@@ -138,11 +138,7 @@ impl Tables {
                 if let Some(until) = taken_until.map(millis) {
                     let now = until - time::millis(COOLDOWN).cast_signed();
                     execute(db, "DELETE FROM cooldowns WHERE until <= ?", [now])?;
-                    execute(
-                        db,
-                        "REPLACE INTO cooldowns VALUES (?, ?)",
-                        (until, row.name.as_str()),
-                    )?;
+                    execute(db, "REPLACE INTO cooldowns VALUES (?, ?)", (until, row.name.key()))?;
                 }
                 self.queues.remove(&queue);
                 self.slots.abandon(db, slot)?;

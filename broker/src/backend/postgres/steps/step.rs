@@ -66,8 +66,8 @@ impl ForwardRow {
         let rows = forwards.routes().flat_map(|(source, Route { home, copies })| {
             let copies = copies.into_iter().map(|name| (name, true));
             copies.chain([(home, false)]).map(|(destination, is_copy)| Self {
-                source: source.to_string(),
-                destination: destination.to_string(),
+                source: source.key().to_owned(),
+                destination: destination.key().to_owned(),
                 is_copy,
             })
         });

@@ -1,59 +1,81 @@
 //! The configuration file. Its plain keys go through the same parser as the flags.
 
 use std::error::Error as _;
+use std::ffi::OsString;
+use std::path::Path;
 
+use crate::{Broker, BrokerBuilder, Faults, Forwards};
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Command, CommandFactory, FromArgMatches};
 use serde::de::DeserializeOwned;
-use sqs_broker::{Broker, BrokerBuilder, Faults, Forwards};
 use toml::{Table, Value};
 
-use crate::declared::{self, DeclaredQueue};
-use crate::elasticmq::Properties;
-use crate::fault_table::FaultTable;
-use crate::file;
-use crate::options::Options;
+use super::declared::{self, DeclaredQueue};
+use super::elasticmq::Properties;
+use super::fault_table::FaultTable;
+use super::file;
+use super::identities::{self, KeyHolder};
+use super::options::Options;
 
 pub(crate) struct Config {
     pub(crate) options: Options,
     /// Where the queues are declared, for messages.
     origin: String,
     queues: Vec<DeclaredQueue>,
+    identities: Vec<KeyHolder>,
     forwards: Forwards,
     faults: FaultTable,
 }
 
 impl Config {
     /// Adds the file and the `-D` arguments, if any, beneath the flags and variables.
-    pub(crate) fn load(options: Options) -> Result<Self> {
+    pub(crate) fn load(options: Options, arguments: &[OsString]) -> Result<Self> {
         let properties = Properties::new(&options)?;
-        Self::read(&properties, &options).with_context(|| properties.origin())
+        Self::read(&properties, &options, arguments).with_context(|| properties.origin())
     }
 
-    fn read(properties: &Properties, flags: &Options) -> Result<Self> {
+    fn read(properties: &Properties, flags: &Options, arguments: &[OsString]) -> Result<Self> {
         let mut table = file::read(properties, flags)?;
         let queues: Vec<_> = take(&mut table, "queues")?;
-        let forwards = declared::forwards(&queues)?;
+        let identities: Vec<_> = take(&mut table, "identities")?;
         let faults = take(&mut table, "faults")?;
         let mut command = Options::command();
         for (key, value) in table {
             command = with_default(command, &key.replace('_', "-"), value).context(key)?;
         }
+        let options = Options::from_arg_matches(&command.get_matches_from(arguments))?;
+        let folder = properties.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
         Ok(Self {
-            options: Options::from_arg_matches(&command.get_matches())?,
             origin: properties.origin(),
+            identities: identities::read(&identities, folder, &options)?,
+            forwards: declared::forwards(&queues, options.account)?,
+            options,
             queues,
-            forwards,
             faults,
         })
     }
 
     pub(crate) fn builder(&self) -> BrokerBuilder {
-        self.options.builder().forwards(self.forwards.clone())
+        let builder = self.options.builder().forwards(self.forwards.clone());
+        self.identities.iter().fold(builder, |builder, KeyHolder { identity, key, .. }| {
+            builder.identity(identity.clone(), &key.0, &key.1)
+        })
+    }
+
+    /// There is no STS to ask for them.
+    pub(crate) fn log_senders(&self, broker: &Broker) {
+        for KeyHolder { name, identity, .. } in &self.identities {
+            tracing::info!(
+                "the identity {name} sends as {}",
+                broker.transport_as(identity).sender()
+            );
+        }
     }
 
     pub(crate) async fn declare_queues(&self, broker: &Broker) -> Result<()> {
-        declared::declare(&self.queues, broker).await.with_context(|| self.origin.clone())
+        declared::declare(&self.queues, self.options.account, broker)
+            .await
+            .with_context(|| self.origin.clone())
     }
 
     pub(crate) fn faults(&self) -> Faults {
@@ -74,7 +96,7 @@ fn with_default(command: Command, key: &str, value: Value) -> Result<Command> {
     let keys = || command.get_arguments().filter(|flag| flag.get_id() != "config");
     let Some(flag) = keys().find(|flag| flag.get_long() == Some(key)) else {
         let known: Vec<_> = keys().filter_map(|flag| flag.get_long()).collect();
-        bail!("unknown key; the keys are {}, queues and faults", known.join(", "));
+        bail!("unknown key; the keys are {}, queues, identities and faults", known.join(", "));
     };
     let as_text = |value| match value {
         Value::String(text) => text,

@@ -8,9 +8,9 @@ use std::rc::Rc;
 use anyhow::{Error, anyhow};
 
 /// Each key with all its definitions, oldest first, since one may refer to those before it.
-pub(in crate::elasticmq) type Keys = BTreeMap<String, Vec<Node>>;
+pub(in crate::command::elasticmq) type Keys = BTreeMap<String, Vec<Node>>;
 
-pub(in crate::elasticmq) enum Node {
+pub(in crate::command::elasticmq) enum Node {
     Null,
     /// Numbers too, as they are written.
     Text(String),
@@ -22,7 +22,7 @@ pub(in crate::elasticmq) enum Node {
     Substitution(Box<Substitution>),
 }
 
-pub(in crate::elasticmq) struct Substitution {
+pub(in crate::command::elasticmq) struct Substitution {
     pub(super) id: usize,
     /// From the top, through the section that its file was included in.
     pub(super) path: Vec<String>,
@@ -33,7 +33,7 @@ pub(in crate::elasticmq) struct Substitution {
 }
 
 #[derive(Clone)]
-pub(in crate::elasticmq) struct Place {
+pub(in crate::command::elasticmq) struct Place {
     /// None in the first file, which the caller names.
     pub(super) included: Option<Rc<Path>>,
     pub(super) line: Option<usize>,

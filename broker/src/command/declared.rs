@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use crate::{Broker, BrokerTransport, Forwards};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sqs_broker::{Broker, Forwards};
+
+use super::values::{AccountId, as_texts};
 
 const DEFAULT_MAX_RECEIVE_COUNT: u32 = 10;
 
@@ -14,6 +16,7 @@ const DEFAULT_MAX_RECEIVE_COUNT: u32 = 10;
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct DeclaredQueue {
     name: String,
+    account: Option<AccountId>,
     #[serde(default)]
     attributes: BTreeMap<String, toml::Value>,
     #[serde(default)]
@@ -28,10 +31,16 @@ pub(crate) struct DeclaredQueue {
     move_to: Option<String>,
 }
 
-pub(crate) fn forwards(queues: &[DeclaredQueue]) -> Result<Forwards> {
+pub(crate) fn forwards(queues: &[DeclaredQueue], own_account: u64) -> Result<Forwards> {
     let mut forwards = Forwards::new();
     for queue in queues {
-        let refuse = |error: sqs_broker::Error| anyhow!("{}: {}", queue.place(), error.message());
+        ensure!(
+            queue.account(own_account) == own_account
+                || queue.copy_to.is_none() && queue.move_to.is_none(),
+            "{}: copy-to and move-to are for queues of the broker's own account",
+            queue.place()
+        );
+        let refuse = |error: crate::error::Error| anyhow!("{}: {}", queue.place(), error.message());
         if let Some(to) = &queue.copy_to {
             forwards = forwards.copy_to(&queue.name, to).map_err(refuse)?;
         }
@@ -44,16 +53,24 @@ pub(crate) fn forwards(queues: &[DeclaredQueue]) -> Result<Forwards> {
 
 /// Creates the queues, or brings stored ones up to date. Dead-letter queues are linked last, so
 /// that the file can name them in any order.
-pub(crate) async fn declare(queues: &[DeclaredQueue], broker: &Broker) -> Result<()> {
+pub(crate) async fn declare(
+    queues: &[DeclaredQueue],
+    own_account: u64,
+    broker: &Broker,
+) -> Result<()> {
     let mut names = BTreeSet::new();
     for queue in queues {
-        ensure!(names.insert(&queue.name), "{}: declared twice", queue.place());
-        queue.create(broker).await.with_context(|| queue.place())?;
+        let account = queue.account(own_account);
+        ensure!(names.insert((account, &queue.name)), "{}: declared twice", queue.place());
+        queue.create(&broker.transport_in(account)).await.with_context(|| queue.place())?;
     }
     for queue in queues {
-        queue.link(broker).await.with_context(|| queue.place())?;
+        queue
+            .link(&broker.transport_in(queue.account(own_account)))
+            .await
+            .with_context(|| queue.place())?;
         for (to, verb) in [(&queue.copy_to, "copied"), (&queue.move_to, "moved")] {
-            if let Some(to) = to.as_ref().filter(|to| !names.contains(to)) {
+            if let Some(to) = to.as_ref().filter(|to| !names.contains(&(own_account, to))) {
                 let place = queue.place();
                 tracing::warn!("{place}: {to} is not declared; nothing is {verb} until it exists");
             }
@@ -63,18 +80,22 @@ pub(crate) async fn declare(queues: &[DeclaredQueue], broker: &Broker) -> Result
 }
 
 impl DeclaredQueue {
+    fn account(&self, own: u64) -> u64 {
+        self.account.map_or(own, |AccountId(id)| id)
+    }
+
     fn place(&self) -> String {
         format!("queue {:?}", self.name)
     }
 
-    async fn create(&self, broker: &Broker) -> Result<()> {
+    async fn create(&self, sqs: &BrokerTransport) -> Result<()> {
         let mut attributes = as_texts(&self.attributes);
         attributes.remove("RedrivePolicy");
         if self.name.ends_with(".fifo") {
             attributes.entry("FifoQueue").or_insert("true".to_owned());
         }
         let create = json!({"QueueName": self.name, "Attributes": attributes});
-        let mut created = broker.request("CreateQueue", create.clone()).await;
+        let mut created = sqs.request("CreateQueue", create.clone()).await;
         if created.as_ref().is_err_and(is_cooling_down) {
             tracing::warn!(
                 "{} was just deleted; waiting up to a minute to create it",
@@ -83,23 +104,23 @@ impl DeclaredQueue {
         }
         while created.as_ref().is_err_and(is_cooling_down) {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            created = broker.request("CreateQueue", create.clone()).await;
+            created = sqs.request("CreateQueue", create.clone()).await;
         }
         match created {
             Ok(_) => {}
             Err(error) if error.code() == "QueueAlreadyExists" => {
-                self.set_attributes(json!(attributes), broker).await.context("attributes")?;
+                self.set_attributes(json!(attributes), sqs).await.context("attributes")?;
             }
             Err(error) => bail!("{}", error.message()),
         }
         if !self.tags.is_empty() {
             let tag = json!({"QueueUrl": self.name, "Tags": as_texts(&self.tags)});
-            request(broker, "TagQueue", tag).await.context("tags")?;
+            request(sqs, "TagQueue", tag).await.context("tags")?;
         }
         Ok(())
     }
 
-    async fn link(&self, broker: &Broker) -> Result<()> {
+    async fn link(&self, sqs: &BrokerTransport) -> Result<()> {
         let written_out = as_texts(&self.attributes).remove("RedrivePolicy");
         let (key, policy) = match (&self.dead_letter_queue, self.max_receive_count, written_out) {
             (None, None, None) => return Ok(()),
@@ -108,7 +129,7 @@ impl DeclaredQueue {
             (Some(_), _, Some(_)) => bail!("give dead-letter-queue or a RedrivePolicy, not both"),
             (Some(target), count, None) => {
                 let ask = json!({"QueueUrl": target, "AttributeNames": ["QueueArn"]});
-                let described = broker.request("GetQueueAttributes", ask).await.map_err(|_| {
+                let described = sqs.request("GetQueueAttributes", ask).await.map_err(|_| {
                     anyhow!("dead-letter-queue: no queue is named {target:?}; declare it too")
                 })?;
                 let policy = json!({
@@ -118,33 +139,19 @@ impl DeclaredQueue {
                 ("dead-letter-queue", policy.to_string())
             }
         };
-        self.set_attributes(json!({"RedrivePolicy": policy}), broker).await.context(key)
+        self.set_attributes(json!({"RedrivePolicy": policy}), sqs).await.context(key)
     }
 
-    async fn set_attributes(&self, attributes: Value, broker: &Broker) -> Result<()> {
+    async fn set_attributes(&self, attributes: Value, sqs: &BrokerTransport) -> Result<()> {
         let set = json!({"QueueUrl": self.name, "Attributes": attributes});
-        request(broker, "SetQueueAttributes", set).await
+        request(sqs, "SetQueueAttributes", set).await
     }
 }
 
-fn is_cooling_down(error: &sqs_broker::Error) -> bool {
+fn is_cooling_down(error: &crate::error::Error) -> bool {
     error.code().ends_with("QueueDeletedRecently")
 }
 
-async fn request(broker: &Broker, action: &str, parameters: Value) -> Result<()> {
-    broker
-        .request(action, parameters)
-        .await
-        .map(drop)
-        .map_err(|error| anyhow!("{}", error.message()))
-}
-
-/// SQS takes only text, but a file is easier to write with numbers, booleans and tables.
-fn as_texts(table: &BTreeMap<String, toml::Value>) -> BTreeMap<&str, String> {
-    let as_text = |value: &toml::Value| match value {
-        toml::Value::String(text) => text.clone(),
-        toml::Value::Datetime(time) => time.to_string(),
-        other => json!(other).to_string(),
-    };
-    table.iter().map(|(key, value)| (key.as_str(), as_text(value))).collect()
+async fn request(sqs: &BrokerTransport, action: &str, parameters: Value) -> Result<()> {
+    sqs.request(action, parameters).await.map(drop).map_err(|error| anyhow!("{}", error.message()))
 }

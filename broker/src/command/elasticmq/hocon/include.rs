@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use percent_encoding::percent_decode_str;
 
-use crate::text::has_ending;
+use crate::command::text::has_ending;
 
 pub(super) const CLASSPATH: &str = "classpath:";
 
@@ -36,7 +36,7 @@ pub(super) fn find(name: &str, folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-pub(in crate::elasticmq) fn path_of_url(url: &str) -> Result<PathBuf> {
+pub(in crate::command::elasticmq) fn path_of_url(url: &str) -> Result<PathBuf> {
     let path = url.strip_prefix("file:").context("only a file: URL can be read; mount the file")?;
     let path = path.strip_prefix("//localhost").or(path.strip_prefix("//")).unwrap_or(path);
     Ok(percent_decode_str(path).decode_utf8_lossy().into_owned().into())

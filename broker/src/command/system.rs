@@ -1,32 +1,13 @@
-//! What the process needs of the system: memory, open files and signals.
+//! What the process needs of the system: open files and signals.
 
-use std::ffi::c_long;
 use std::num::NonZeroUsize;
-use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::options::Options;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-const PURGE_DELAY_MS: c_long = 10;
-const GIVE_BACK_PERIOD: Duration = Duration::from_secs(2);
+use super::options::Options;
 
 /// For the runtime, the log, the data folder and the least number of refusals, with some to spare.
 const OTHER_FILES: usize = 48;
-
-/// Returns freed memory to the system. By itself the allocator does so only while it is busy.
-/// That can take tens of milliseconds, so this has a thread of its own.
-pub(crate) fn give_back_memory() {
-    // Pages that wait to be returned count as resident, and do not serve blocks of every size.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
-    loop {
-        std::thread::sleep(GIVE_BACK_PERIOD);
-        mimalloc::collect(false);
-    }
-}
 
 /// Raises the limit on open files as far as it goes, and lowers `max-connections` to what fits.
 /// Gives what the user should hear of that.

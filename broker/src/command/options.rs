@@ -5,13 +5,13 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::{Broker, BrokerBuilder, Limits};
 use bytesize::ByteSize;
 use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, Command, Parser, Subcommand};
 use clap_complete::Shell;
 use hyper::Uri;
-use sqs_broker::{Broker, BrokerBuilder, Limits};
 
 /// Amazon SQS on your own machine.
 ///
@@ -31,7 +31,7 @@ pub(crate) struct Options {
     #[arg(long, default_value_t = 9324)]
     pub(crate) port: u16,
 
-    /// A TOML file of settings, queues to create and faults to inject, or ElasticMQ's .conf file
+    /// A TOML file of settings, queues to create, identities and faults to inject, or ElasticMQ's .conf file
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
 
@@ -60,11 +60,11 @@ pub(crate) struct Options {
     #[arg(long, value_name = "URL", hide_env_values = true)]
     pub(crate) database_listen_url: Option<String>,
 
-    /// Require requests to be signed with one of these keys; prefer the variable or the file,
+    /// Administrators' keys; with any, requests must be signed. Prefer the variable or the file,
     /// since other users can see flags
     #[arg(long, value_name = "ID:SECRET", value_delimiter = ',', hide_env_values = true)]
     #[arg(value_parser = AccessKeyParser)]
-    access_keys: Vec<(String, String)>,
+    pub(crate) access_keys: Vec<(String, String)>,
 
     /// How queue URLs start; the host * stands for each request's [default: http://*]
     #[arg(long, value_name = "URL", value_parser = public_url)]
@@ -76,7 +76,7 @@ pub(crate) struct Options {
 
     /// The account in queue URLs and ARNs
     #[arg(long, default_value = "000000000000", value_parser = account)]
-    account: u64,
+    pub(crate) account: u64,
 
     /// The region in ARNs
     #[arg(long, default_value = "us-east-1", value_parser = region)]
@@ -232,7 +232,7 @@ fn origin(text: &str) -> Result<String, &'static str> {
         .ok_or("expected * or an origin with no path, such as http://localhost:3000")
 }
 
-fn account(text: &str) -> Result<u64, &'static str> {
+pub(crate) fn account(text: &str) -> Result<u64, &'static str> {
     let is_id = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
     text.parse().ok().filter(|_| is_id).ok_or("expected twelve digits")
 }
@@ -256,7 +256,13 @@ fn time(text: &str) -> Result<Duration, &'static str> {
     time.ok_or("expected a time such as 30s")
 }
 
-/// Reads `ID:SECRET`. Unlike clap's own parsers, it does not quote what it refuses.
+/// Reads `ID:SECRET`.
+pub(crate) fn access_key(text: &str) -> Option<(String, String)> {
+    let (id, secret) = text.trim().split_once(':')?;
+    (!id.is_empty() && !id.contains('/') && !secret.is_empty()).then(|| (id.into(), secret.into()))
+}
+
+/// Unlike clap's own parsers, it does not quote what it refuses.
 #[derive(Clone)]
 struct AccessKeyParser;
 
@@ -269,14 +275,8 @@ impl TypedValueParser for AccessKeyParser {
         _: Option<&Arg>,
         text: &OsStr,
     ) -> clap::error::Result<Self::Value> {
-        match text.to_str().and_then(|text| text.trim().split_once(':')) {
-            Some((id, secret)) if !id.is_empty() && !id.contains('/') && !secret.is_empty() => {
-                Ok((id.to_owned(), secret.to_owned()))
-            }
-            _ => Err(clap::Error::raw(
-                ErrorKind::InvalidValue,
-                "access keys have the form ID:SECRET\n",
-            )),
-        }
+        let refusal =
+            || clap::Error::raw(ErrorKind::InvalidValue, "access keys have the form ID:SECRET\n");
+        text.to_str().and_then(access_key).ok_or_else(refusal)
     }
 }

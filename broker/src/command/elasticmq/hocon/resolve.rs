@@ -9,7 +9,7 @@ use super::bounds::{MAX_STEPS, Room, check_levels};
 use super::tree::{Keys, Node, Place, Substitution};
 
 /// `variable` gives the value of a name that is no key. Every single value comes back as text.
-pub(in crate::elasticmq) fn resolve(
+pub(in crate::command::elasticmq) fn resolve(
     top: &Keys,
     variable: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Map<String, Value>> {

@@ -1,41 +1,45 @@
-//! The `sqs-broker` command.
+//! The `sqs-broker` command. It is here so that the Python package can run it too.
 
 mod config;
 mod declared;
 mod elasticmq;
 mod fault_table;
 mod file;
+mod identities;
 mod options;
 mod system;
 mod text;
+mod values;
 
+use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 use std::path::Path;
-use std::process::ExitCode;
 use std::time::Duration;
 
+use crate::{Broker, Migrated};
 use anyhow::{Context, Result, bail};
 use clap::{CommandFactory, Parser};
-use sqs_broker::{Broker, Migrated};
 use tracing_subscriber::EnvFilter;
 
-use crate::config::Config;
-use crate::options::{Options, Task};
+use self::config::Config;
+pub use self::fault_table::FaultTable;
+use self::options::{Options, Task};
 
 /// How long requests have to learn that the data folder has failed.
 const LAST_ANSWERS: Duration = Duration::from_millis(200);
 
-fn main() -> ExitCode {
+/// Runs the command as a whole process would, and gives its exit status.
+pub fn main(arguments: &[OsString]) -> u8 {
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into()))
         .with_ansi(std::io::stderr().is_terminal())
         .with_writer(std::io::stderr)
         .init();
-    match run() {
-        Ok(()) => ExitCode::SUCCESS,
+    match run(arguments) {
+        Ok(()) => 0,
         Err(error) => {
             eprintln!("sqs-broker: {error:#}");
-            ExitCode::FAILURE
+            1
         }
     }
 }
@@ -53,8 +57,9 @@ fn without_database_urls(mut error: clap::Error) -> clap::Error {
     error
 }
 
-fn run() -> Result<()> {
-    let options = Options::try_parse().unwrap_or_else(|error| without_database_urls(error).exit());
+fn run(arguments: &[OsString]) -> Result<()> {
+    let options = Options::try_parse_from(arguments)
+        .unwrap_or_else(|error| without_database_urls(error).exit());
     let runtime = tokio::runtime::Runtime::new()?;
     runtime.block_on(async { system::survive_large_files() })?;
     match &options.task {
@@ -63,17 +68,16 @@ fn run() -> Result<()> {
             clap_complete::generate(*shell, &mut Options::command(), "sqs-broker", &mut script);
             return Ok(std::io::stdout().write_all(&script)?);
         }
-        Some(Task::Backup { from, to }) => return Ok(sqs_broker::backup(from, to)?),
+        Some(Task::Backup { from, to }) => return Ok(crate::backup(from, to)?),
         Some(Task::Migrate { from, to }) => return runtime.block_on(migrate(from, to)),
         None => {}
     }
-    let config = Config::load(options)?;
-    std::thread::Builder::new().name("sqs-memory".to_owned()).spawn(system::give_back_memory)?;
+    let config = Config::load(options, arguments)?;
     runtime.block_on(serve(config))
 }
 
 async fn migrate(from: &Path, to: &str) -> Result<()> {
-    let Migrated { queues, messages, was_done, .. } = sqs_broker::migrate(from, to).await?;
+    let Migrated { queues, messages, was_done, .. } = crate::migrate(from, to).await?;
     let verb = if was_done { "an earlier run has copied" } else { "copied" };
     Ok(writeln!(std::io::stdout(), "{verb} {queues} queues with {messages} messages")?)
 }
@@ -92,6 +96,7 @@ async fn start(config: &Config) -> Result<Broker> {
         (None, None) => config.builder().build(),
     };
     config.declare_queues(&broker).await?;
+    config.log_senders(&broker);
     Ok(broker)
 }
 

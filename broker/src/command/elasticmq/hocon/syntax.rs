@@ -29,7 +29,7 @@ pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<AstField>> {
 }
 
 /// A bare number is milliseconds.
-pub(in crate::elasticmq) fn time(text: &str) -> Option<Duration> {
+pub(in crate::command::elasticmq) fn time(text: &str) -> Option<Duration> {
     let value = HoconValue::Scalar(ScalarValue::string(text.split_whitespace().collect()));
     Config::new([("time".to_owned(), value)].into()).get_duration("time").ok()
 }

@@ -3,12 +3,14 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use crate::Faults;
 use serde::Deserialize;
-use sqs_broker::Faults;
 
-#[derive(Default, Deserialize)]
+/// Each key sets one of [`Faults`].
+#[derive(Default, Deserialize, derive_more::Debug)]
+#[debug("FaultTable")]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub(crate) struct FaultTable {
+pub struct FaultTable {
     duplicates: Option<Chance>,
     reordering: Option<Chance>,
     throttling: Option<Chance>,
@@ -38,7 +40,7 @@ pub(crate) struct FaultTable {
 
 impl FaultTable {
     /// `faults`, with the values that the table gives in place of its own.
-    pub(crate) fn over(&self, mut faults: Faults) -> Faults {
+    pub fn over(&self, mut faults: Faults) -> Faults {
         macro_rules! set {
             ($($key:ident),+) => {$(
                 if let Some(value) = self.$key {

@@ -3,9 +3,9 @@
 use anyhow::{Result, anyhow, ensure};
 use toml::Table;
 
-use crate::elasticmq::{self, Properties};
-use crate::options::Options;
-use crate::text;
+use super::elasticmq::{self, Properties};
+use super::options::Options;
+use super::text;
 
 const MAX_TOML_MIB: usize = 64;
 

@@ -10,9 +10,9 @@ use hocon::parser::{AstField, AstNode};
 use super::bounds::{MAX_INCLUDE_DEPTH, MAX_INCLUDES, MAX_TEXT_MIB, Room, check_levels};
 use super::tree::{Keys, Node, Place, Substitution, open};
 use super::{include, syntax};
-use crate::text;
+use crate::command::text;
 
-pub(in crate::elasticmq) fn load(
+pub(in crate::command::elasticmq) fn load(
     file: Option<(&Path, &str)>,
     overrides: &BTreeMap<String, String>,
 ) -> Result<Keys> {

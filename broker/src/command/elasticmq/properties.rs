@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::hocon;
-use crate::options::Options;
+use crate::command::options::Options;
 
 /// How the properties of Java and of its libraries start.
 const JAVA: [&str; 17] = [
