@@ -23,6 +23,7 @@ LAYERS = {
     "rpc-core/src": "fuzzing runtime store postgres transport protocol contract",
     "cli/src": "send job describe call bench sweep echo doctor request delay client store "
     "result connect signals exit",
+    "python/src": "broker server client request work aws logs task values errors runtime",
     "bench/load": "wake messages transfers calls bare sqs textbook figures",
     "tests/src": "wire prefixed faulty_store faulty bank",
 }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::io::{self, Write};
-use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -16,6 +15,7 @@ use sqs_rpc_client::{Client, Retry, Service, SqsTransport};
 use tokio::task::JoinSet;
 
 use crate::client::with_service;
+use crate::exit::EXIT_SUCCESS;
 
 /// Measure calls to `sqs-rpc echo`, checking every reply
 #[derive(Debug, clap::Args)]
@@ -73,7 +73,7 @@ struct Tally {
     first_error: Option<String>,
 }
 
-pub(crate) async fn run(args: Args, sqs: SqsTransport) -> anyhow::Result<ExitCode> {
+pub(crate) async fn run(args: Args, sqs: SqsTransport) -> anyhow::Result<u8> {
     let mut builder = Client::builder(sqs).max_in_flight(args.concurrency as usize);
     if args.retry {
         builder = builder.retry(Retry::default());
@@ -85,7 +85,7 @@ pub(crate) async fn run(args: Args, sqs: SqsTransport) -> anyhow::Result<ExitCod
     if let Some(first) = report.first_error {
         bail!("{} of {} calls failed; the first: {first}", report.errors, report.calls);
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(EXIT_SUCCESS)
 }
 
 async fn measure(client: &Client, service: Service, args: &Args) -> anyhow::Result<Report> {

@@ -1,7 +1,6 @@
 //! `sqs-rpc call`.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 use std::time::Duration;
 use std::{iter, thread};
 
@@ -10,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::client::with_service;
 use crate::connect::Aws;
-use crate::exit::failed;
+use crate::exit::{EXIT_SUCCESS, failed};
 use crate::request::{Request, with_options};
 use crate::result::report;
 use crate::store::StoreArg;
@@ -42,7 +41,7 @@ pub(crate) struct Args {
     store: StoreArg,
 }
 
-pub(crate) async fn run(body: String, args: Args, aws: Aws) -> anyhow::Result<ExitCode> {
+pub(crate) async fn run(body: String, args: Args, aws: Aws) -> anyhow::Result<u8> {
     let request = &args.request;
     let mut client = request.client(aws, &args.store).await?;
     if args.retry {
@@ -57,7 +56,7 @@ pub(crate) async fn run(body: String, args: Args, aws: Aws) -> anyhow::Result<Ex
             let stream = if args.restartable { stream.restartable() } else { stream }.await;
             let Some(result) = print_items(stream.map_err(|failure| failed(&failure))?).await?
             else {
-                return Ok(ExitCode::SUCCESS);
+                return Ok(EXIT_SUCCESS);
             };
             result
         } else {

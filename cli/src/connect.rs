@@ -16,27 +16,44 @@ use url::{Host, Url};
 
 use crate::exit::UsageError;
 
-pub(crate) fn parse_endpoint(text: &str) -> Result<Url, String> {
+/// Reads the URL of an endpoint.
+///
+/// # Errors
+/// If it is none.
+pub fn parse_endpoint(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| "expected a URL that starts with http:// or https://".to_owned())
 }
 
-pub(crate) struct Aws {
-    pub(crate) sqs: SqsTransport,
-    /// For other services than SQS.
-    pub(crate) config: SdkConfig,
+/// The way to AWS.
+#[derive(Debug)]
+pub struct Aws {
+    /// For SQS.
+    pub sqs: SqsTransport,
+    /// For other services.
+    pub config: SdkConfig,
+    /// Whether SQS is on this machine.
+    pub is_local: bool,
 }
 
-pub(crate) async fn load(endpoint: Option<Url>) -> anyhow::Result<Aws> {
+/// Reads the standard AWS environment, over which `adjust` has the last word.
+///
+/// # Errors
+/// If it has no region, or a malformed endpoint.
+pub async fn load(
+    endpoint: Option<Url>,
+    adjust: impl FnOnce(ConfigLoader) -> ConfigLoader,
+) -> anyhow::Result<Aws> {
     let mut loader = aws_config::defaults(BehaviorVersion::latest());
     let effective = endpoint.clone().map(Ok).or_else(endpoint_from_env).transpose()?;
-    if effective.is_some_and(|url| is_loopback(&url)) {
+    let is_local = effective.is_some_and(|url| is_loopback(&url));
+    if is_local {
         loader = for_local_broker(loader);
     }
-    let shared = loader.load().await;
+    let shared = adjust(loader).load().await;
     ensure!(
         shared.region().is_some(),
-        "no AWS region is set; set AWS_REGION, or give --endpoint-url for a local broker"
+        "no AWS region is set; set AWS_REGION, or give the endpoint URL of a local broker"
     );
     let mut config = aws_sdk_sqs::config::Builder::from(&shared);
     if let Some(endpoint) = endpoint {
@@ -45,6 +62,7 @@ pub(crate) async fn load(endpoint: Option<Url>) -> anyhow::Result<Aws> {
     Ok(Aws {
         sqs: SqsTransport::new(aws_sdk_sqs::Client::from_conf(config.build())),
         config: shared,
+        is_local,
     })
 }
 

@@ -1,7 +1,6 @@
 //! `sqs-rpc describe`.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -9,7 +8,7 @@ use serde_json::Value;
 use sqs_rpc_client::{CallError, Client, FailureKind, SqsTransport};
 
 use crate::client::with_service;
-use crate::exit::failed;
+use crate::exit::{EXIT_SUCCESS, failed};
 use crate::request::Headers;
 
 /// Print a server's methods as JSON, with their schemas if it has them
@@ -24,7 +23,7 @@ pub(crate) struct Args {
     timeout: Duration,
 }
 
-pub(crate) async fn run(args: Args, sqs: SqsTransport) -> anyhow::Result<ExitCode> {
+pub(crate) async fn run(args: Args, sqs: SqsTransport) -> anyhow::Result<u8> {
     let ask = async |_: &Client, service: sqs_rpc_client::Service| match service
         .call_raw("rpc.describe", "null")
         .unordered()
@@ -42,5 +41,5 @@ pub(crate) async fn run(args: Args, sqs: SqsTransport) -> anyhow::Result<ExitCod
         bail!("the server of {} does not describe itself; build it with describe()", args.queue);
     };
     writeln!(io::stdout(), "{description:#}")?;
-    Ok(ExitCode::SUCCESS)
+    Ok(EXIT_SUCCESS)
 }

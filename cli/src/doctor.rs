@@ -1,10 +1,11 @@
 //! `sqs-rpc doctor`.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use serde_json::json;
 use sqs_rpc_server::{Finding, SqsTransport, review_queue};
+
+use crate::exit::{EXIT_FINDINGS, EXIT_SUCCESS};
 
 /// Check a request queue's long polling and dead-lettering, and say how to fix each finding
 ///
@@ -18,7 +19,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) async fn run(args: Args, sqs: SqsTransport) -> anyhow::Result<ExitCode> {
+pub(crate) async fn run(args: Args, sqs: SqsTransport) -> anyhow::Result<u8> {
     let findings = review_queue(sqs, &args.queue).await?;
     let mut stdout = io::stdout();
     if args.json {
@@ -33,5 +34,5 @@ pub(crate) async fn run(args: Args, sqs: SqsTransport) -> anyhow::Result<ExitCod
             writeln!(stdout, "{}\n  fix: {}", finding.problem(), finding.fix())?;
         }
     }
-    Ok(if findings.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if findings.is_empty() { EXIT_SUCCESS } else { EXIT_FINDINGS })
 }

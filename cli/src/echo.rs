@@ -1,7 +1,6 @@
 //! `sqs-rpc echo`.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -11,6 +10,7 @@ use sqs_rpc_server::{Context, Items, Method, Server, ServerBuilder, StreamingMet
 use tokio::sync::Mutex;
 
 use crate::connect::Aws;
+use crate::exit::EXIT_SUCCESS;
 use crate::signals::Signals;
 use crate::store::StoreArg;
 
@@ -43,7 +43,7 @@ pub(crate) struct Args {
     store: StoreArg,
 }
 
-pub(crate) async fn run(args: Args, aws: Aws) -> anyhow::Result<ExitCode> {
+pub(crate) async fn run(args: Args, aws: Aws) -> anyhow::Result<u8> {
     let signals = Mutex::new(Signals::catch()?);
     let mut builder = Server::builder(aws.sqs, &args.queue);
     if args.control {
@@ -84,7 +84,7 @@ pub(crate) async fn run(args: Args, aws: Aws) -> anyhow::Result<ExitCode> {
         eprintln!("stopping once open polls end; signal again to abandon them");
     };
     server.run_with_cutoff(first_signal, signal()).await?;
-    Ok(ExitCode::SUCCESS)
+    Ok(EXIT_SUCCESS)
 }
 
 #[derive(Serialize, Deserialize)]

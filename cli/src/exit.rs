@@ -1,13 +1,15 @@
 //! What the exit status says.
 
+pub(crate) const EXIT_SUCCESS: u8 = 0;
 pub(crate) const EXIT_METHOD_ERROR: u8 = 1;
+pub(crate) const EXIT_FINDINGS: u8 = 1;
 pub(crate) const EXIT_USAGE: u8 = 2;
 pub(crate) const EXIT_OTHER: u8 = 3;
 
 /// A mistake on the command line that only shows once a command has started.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct UsageError(pub(crate) String);
+pub struct UsageError(pub(crate) String);
 
 /// A failure's text already has its source, which must not be printed twice.
 pub(crate) fn failed(failure: &sqs_rpc_client::Failure) -> anyhow::Error {

@@ -1,7 +1,6 @@
 //! `sqs-rpc job`.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -13,7 +12,7 @@ use tokio::time::timeout;
 use crate::client::with_service;
 use crate::connect::Aws;
 use crate::delay::Delay;
-use crate::exit::{UsageError, failed};
+use crate::exit::{EXIT_SUCCESS, UsageError, failed};
 use crate::request::{Request, with_options};
 use crate::result::report;
 use crate::store::StoreArg;
@@ -67,7 +66,7 @@ struct Job {
     id: String,
 }
 
-pub(crate) async fn run(Args { action, store }: Args, aws: Aws) -> anyhow::Result<ExitCode> {
+pub(crate) async fn run(Args { action, store }: Args, aws: Aws) -> anyhow::Result<u8> {
     let missing = || UsageError("jobs need --store, the same as their server's".to_owned());
     let store = store.open(&aws.config).await?.ok_or_else(missing)?;
     let (client, queue, body) = match &action {
@@ -84,7 +83,7 @@ pub(crate) async fn run(Args { action, store }: Args, aws: Aws) -> anyhow::Resul
     .await
 }
 
-async fn act(action: &Action, body: String, service: Service) -> anyhow::Result<ExitCode> {
+async fn act(action: &Action, body: String, service: Service) -> anyhow::Result<u8> {
     match action {
         Action::Start { request, owner, start_within, when } => {
             let start =
@@ -94,7 +93,7 @@ async fn act(action: &Action, body: String, service: Service) -> anyhow::Result<
             let start = when.at.into_iter().fold(start, StartJob::at);
             let id = with_options!(start, request).await.map_err(|failure| failed(&failure))?;
             writeln!(io::stdout(), "{id}")?;
-            Ok(ExitCode::SUCCESS)
+            Ok(EXIT_SUCCESS)
         }
         Action::Wait { job, timeout: limit } => {
             let result = timeout(limit.unwrap_or(Duration::MAX), service.attach_raw(&job.id)).await;
@@ -108,7 +107,7 @@ async fn act(action: &Action, body: String, service: Service) -> anyhow::Result<
     }
 }
 
-fn print(status: Result<JobStatus, Failure>) -> anyhow::Result<ExitCode> {
+fn print(status: Result<JobStatus, Failure>) -> anyhow::Result<u8> {
     #[derive(Serialize)]
     struct Printed<'a> {
         state: String,
@@ -121,5 +120,5 @@ fn print(status: Result<JobStatus, Failure>) -> anyhow::Result<ExitCode> {
         "{}",
         serde_json::to_string(&Printed { state: status.state().to_string(), progress })?
     )?;
-    Ok(ExitCode::SUCCESS)
+    Ok(EXIT_SUCCESS)
 }

@@ -1,7 +1,6 @@
 //! `sqs-rpc send`.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use sqs_rpc_client::OneWay;
@@ -9,7 +8,7 @@ use sqs_rpc_client::OneWay;
 use crate::client::with_service;
 use crate::connect::Aws;
 use crate::delay::Delay;
-use crate::exit::failed;
+use crate::exit::{EXIT_SUCCESS, failed};
 use crate::request::{Request, with_options};
 use crate::store::StoreArg;
 
@@ -30,7 +29,7 @@ pub(crate) struct Args {
     store: StoreArg,
 }
 
-pub(crate) async fn run(body: String, args: Args, aws: Aws) -> anyhow::Result<ExitCode> {
+pub(crate) async fn run(body: String, args: Args, aws: Aws) -> anyhow::Result<u8> {
     let request = &args.request;
     let client = request.client(aws, &args.store).await?.send_only();
     with_service(client, &request.queue, args.timeout, async |_, service| {
@@ -39,7 +38,7 @@ pub(crate) async fn run(body: String, args: Args, aws: Aws) -> anyhow::Result<Ex
         let send = args.when.delay.into_iter().fold(send, OneWay::delay);
         let send = args.when.at.into_iter().fold(send, OneWay::at);
         writeln!(io::stdout(), "{}", send.await.map_err(|failure| failed(&failure))?)?;
-        Ok(ExitCode::SUCCESS)
+        Ok(EXIT_SUCCESS)
     })
     .await
 }

@@ -29,25 +29,35 @@ impl StoreArg {
 
     pub(crate) async fn open(&self, config: &SdkConfig) -> anyhow::Result<Option<Arc<dyn Store>>> {
         let Some(place) = &self.store else { return Ok(None) };
-        // It is not quoted, since it may have a password.
-        let refuse = |problem| UsageError(format!("--store: {problem}"));
-        let text = place.to_string_lossy();
-        let lacks_slash = ["s3:", "postgres:", "postgresql:"].iter().any(|it| text.starts_with(it));
-        Ok(Some(match text.split_once("://") {
-            None if lacks_slash => {
-                Err(refuse("a URL needs two slashes, as in s3://BUCKET/PREFIX"))?
-            }
-            None if text.contains("dbname=") => Err(refuse(EXPECTED))?,
-            None if place.is_file() => Err(refuse("that is a file, not a folder"))?,
-            None => Arc::new(FolderStore::new(place)),
-            Some(("s3", path)) => match path.split_once('/').unwrap_or((path, "")) {
-                ("", _) => Err(refuse("it names no bucket"))?,
-                (bucket, prefix) => s3(config, bucket, prefix).map_err(refuse)?,
-            },
-            Some(("postgres" | "postgresql", _)) => postgres(&text).await?,
-            Some(_) => Err(refuse(EXPECTED))?,
-        }))
+        open_store(place, config, "--store").await.map(Some)
     }
+}
+
+/// Opens the folder, bucket or database that the `setting` names.
+///
+/// # Errors
+/// If `place` is none of them, or the database cannot be used.
+pub async fn open_store(
+    place: &Path,
+    config: &SdkConfig,
+    setting: &str,
+) -> anyhow::Result<Arc<dyn Store>> {
+    // It is not quoted, since it may have a password.
+    let refuse = |problem| UsageError(format!("{setting}: {problem}"));
+    let text = place.to_string_lossy();
+    let lacks_slash = ["s3:", "postgres:", "postgresql:"].iter().any(|it| text.starts_with(it));
+    Ok(match text.split_once("://") {
+        None if lacks_slash => Err(refuse("a URL needs two slashes, as in s3://BUCKET/PREFIX"))?,
+        None if text.contains("dbname=") => Err(refuse(EXPECTED))?,
+        None if place.is_file() => Err(refuse("that is a file, not a folder"))?,
+        None => Arc::new(FolderStore::new(place)),
+        Some(("s3", path)) => match path.split_once('/').unwrap_or((path, "")) {
+            ("", _) => Err(refuse("it names no bucket"))?,
+            (bucket, prefix) => s3(config, bucket, prefix).map_err(refuse)?,
+        },
+        Some(("postgres" | "postgresql", _)) => postgres(&text).await?,
+        Some(_) => Err(refuse(EXPECTED))?,
+    })
 }
 
 #[cfg(feature = "postgres")]

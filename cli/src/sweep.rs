@@ -1,13 +1,13 @@
 //! `sqs-rpc sweep`.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::bail;
 use sqs_rpc_client::Sweeper;
 
 use crate::connect::Aws;
+use crate::exit::EXIT_SUCCESS;
 use crate::store::StoreArg;
 
 /// Delete the queues of dead clients and servers, and print their URLs
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     payload_age: Option<Duration>,
 }
 
-pub(crate) async fn run(args: Args, aws: Aws) -> anyhow::Result<ExitCode> {
+pub(crate) async fn run(args: Args, aws: Aws) -> anyhow::Result<u8> {
     let store = args.store.open(&aws.config).await?;
     if let Some(folder) = args.store.missing_folder() {
         eprintln!("warning: there is no folder {}, so nothing is swept there", folder.display());
@@ -48,5 +48,5 @@ pub(crate) async fn run(args: Args, aws: Aws) -> anyhow::Result<ExitCode> {
     if let Some(first) = report.errors.first() {
         bail!("{} could not be swept; the first: {first}", report.errors.len());
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(EXIT_SUCCESS)
 }

@@ -10,6 +10,7 @@ from install import HERE
 
 ROOT = HERE.parents[1]
 CONSOLE = ROOT / "broker" / "src" / "console" / "assets"
+PACKAGE = ["python/sqs_rpc", "python/bench.py", "examples/photos", "tests/clients/processes.py"]
 
 
 def main() -> int:
@@ -28,7 +29,16 @@ def main() -> int:
     checks: list[tuple[Path, list[str | Path]]] = [
         (ROOT, [tools / "ruff", "check"]),
         (ROOT, [tools / "ruff", "format", "--check"]),
-        (ROOT, [tools / "mypy", "tests/clients", "tests/imports.py", "bench", "examples"]),
+        (ROOT, [tools / "mypy", "tests/clients", "tests/imports.py", "bench", "examples/python"]),
+        # Beside the packages that it imports.
+        (
+            ROOT,
+            [
+                install.venv("package").parent / "mypy",
+                "--cache-dir=target/clients/mypy-package",
+                *PACKAGE,
+            ],
+        ),
         (ROOT, [tools / "shellcheck", *ROOT.glob("*/run"), *ROOT.glob("tests/*/run")]),
         (javascript, [node_tools / "eslint", "--max-warnings=0"]),
         (javascript, [node_tools / "tsc", *types, *assets.glob("*.js")]),
