@@ -15,6 +15,7 @@ from pydantic_core import (
     to_json,
 )
 
+from ._exit import before_exit
 from ._schema import on_the_wire, serializer
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ _MOST_PROBLEMS = 5
 class Codec(Generic[T]):
     """Both directions raise a `ValueError` that names the field, and quotes no value."""
 
+    @before_exit
     def __init__(self, form: Any) -> None:
         self._adapter: TypeAdapter[T] = TypeAdapter(form)
         self._is_untyped = form is Any
@@ -38,6 +40,7 @@ class Codec(Generic[T]):
         # A model's own validator knows nothing of the changes.
         return SchemaValidator(schema, _use_prebuilt=False), serializer(schema)
 
+    @before_exit
     def write(self, value: T) -> str:
         writer = self._parts[1]
         try:
@@ -57,6 +60,7 @@ class Codec(Generic[T]):
             else text.replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
         )
 
+    @before_exit
     def read(self, text: str) -> T:
         try:
             value: T = self._parts[0].validate_json(text, by_alias=True, by_name=True)
@@ -64,6 +68,7 @@ class Codec(Generic[T]):
             raise ValueError("; ".join(map(_problem, error.errors()[:_MOST_PROBLEMS]))) from None
         return value
 
+    @before_exit
     def schema(self, *, is_read: bool) -> dict[str, Any]:
         return self._adapter.json_schema(mode="validation" if is_read else "serialization")
 

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from . import _native, _tracing
 from ._context import Context, Once
 from ._errors import MethodError, ReceivedError, Rejection, rejection_json
+from ._exit import is_too_late
 from ._method import Method, StreamingMethod, untyped
 from ._runtime import log
 from ._waiting import result_of
@@ -147,6 +148,8 @@ class Route:
                     )
         except Exception as further:
             error = further
+        if is_too_late():  # The server has gone, and the request will come again.
+            return None
         log.error("the handler of %s failed", self.method.name, exc_info=error)
         _end(work, "internal", type(error).__name__)
 

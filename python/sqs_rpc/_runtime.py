@@ -9,9 +9,10 @@ from contextlib import suppress
 
 from . import _native
 from ._errors import Failure
+from ._exit import begin_exit
 
 log = logging.getLogger("sqs_rpc")
-# How long the exit waits for clients to delete their reply queues.
+# How long the exit waits at each step, such as for clients to delete their reply queues.
 _EXIT_SECONDS = 2
 
 
@@ -86,6 +87,7 @@ def _in_child() -> None:
 def _at_exit() -> None:
     if running := _running():
         running.stop()
+    begin_exit(_EXIT_SECONDS)
 
 
 os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

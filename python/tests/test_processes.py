@@ -113,6 +113,38 @@ def test_two_hundred_processes_exit_under_load(program, start, sqs_broker):
     assert (exited, "Traceback" in errors or "panicked" in errors) == ("200\n", False), errors
 
 
+@pytest.mark.parametrize("hook", ["AfterValidator", "PlainSerializer"])
+def test_a_daemon_thread_that_is_inside_pydantic_does_not_crash_the_exit(program, hook):
+    exiting = program(
+        f"""
+        import typing, pydantic
+        is_inside = threading.Event()
+        def slowly(number):
+            is_inside.set()
+            end = time.monotonic() + 0.3
+            while time.monotonic() < end:
+                pass
+            return number
+        method = sqs_rpc.Method("slow", typing.Annotated[int, pydantic.{hook}(slowly)], None)
+        work = sqs_rpc.Client().service("work")
+        def call():
+            while True:
+                try:
+                    work.call(method, 1)
+                except sqs_rpc.Failure:
+                    pass
+        class Lingering:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)  # While the interpreter is being torn down.
+        sys.lingering = Lingering()
+        threading.Thread(target=call, daemon=True).start()
+        is_inside.wait()
+        """,
+        stderr=subprocess.PIPE,
+    )
+    assert (exiting.communicate(timeout=30)[1], exiting.returncode) == ("", 0)
+
+
 def test_a_forked_child_makes_calls_and_leaves_its_parents_queue_alone(program, server, sqs_broker):
     server.route("echo")(lambda it: it)
     with server:
