@@ -29,6 +29,14 @@ LAYERS = {
 }
 """Each crate, with its top modules from the highest down."""
 
+INNER_LAYERS = {
+    "broker/src": {
+        "command": "config file system elasticmq identities declared values text options "
+        "fault_table"
+    },
+}
+"""The same for the modules inside one of those."""
+
 
 def expand(tree: str) -> Iterator[Name]:
     """The paths of a `use` tree."""
@@ -99,12 +107,20 @@ def problems(folder: str, layers: list[str]) -> Iterator[str]:
             TopologicalSorter(folded).prepare()
         except CycleError as error:
             yield "a circle: " + " <- ".join("::".join(it) or "crate" for it in error.args[1])
-    if unlisted := sorted({module[0] for module in graph if module} - set(layers)):
-        yield f"add {', '.join(unlisted)} to LAYERS in tests/imports.py"
+    yield from against_layers(graph, (), layers)
+    for name, inner in INNER_LAYERS.get(folder, {}).items():
+        yield from against_layers(graph, (name,), inner.split())
+
+
+def against_layers(graph: dict[Name, set[Name]], parent: Name, layers: list[str]) -> Iterator[str]:
+    depth = len(parent)
+    layer = {it: it[depth] for it in graph if it[:depth] == parent and it != parent}
+    if unlisted := sorted(set(layer.values()) - set(layers)):
+        yield f"add {', '.join(unlisted)} to the layers in tests/imports.py"
         return
-    for module, targets in graph.items():
-        for target in targets:
-            if module and target and layers.index(target[0]) < layers.index(module[0]):
+    for module in layer:
+        for target in graph[module] & layer.keys():
+            if layers.index(layer[target]) < layers.index(layer[module]):
                 yield f"{'::'.join(module)} imports {'::'.join(target)}, of a higher layer"
 
 
