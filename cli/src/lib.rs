@@ -23,11 +23,10 @@ use std::ffi::OsString;
 use std::io::{IsTerminal, Write, stderr, stdout};
 
 use clap::{CommandFactory, Parser, Subcommand};
-use sqs_rpc_client::SetupError;
 use tracing_subscriber::EnvFilter;
 
 pub use crate::connect::{Aws, load, parse_endpoint};
-pub use crate::exit::UsageError;
+pub use crate::exit::is_misuse;
 use crate::exit::{EXIT_OTHER, EXIT_SUCCESS, EXIT_USAGE};
 pub use crate::store::open_store;
 
@@ -73,9 +72,7 @@ pub async fn command(arguments: &[OsString]) -> u8 {
 
     run(cli).await.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
-        let misuse = error.is::<UsageError>()
-            || matches!(error.downcast_ref(), Some(SetupError::Invalid(_)));
-        if misuse { EXIT_USAGE } else { EXIT_OTHER }
+        if is_misuse(&error) { EXIT_USAGE } else { EXIT_OTHER }
     })
 }
 

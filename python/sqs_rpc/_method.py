@@ -96,7 +96,7 @@ class StreamingMethod(Method[Request, Response], Generic[Request, Response, Item
 _ANY: StreamingMethod[Any, Any, Any] = StreamingMethod("", Any, Any, item=Any)
 
 
-def untyped(name: str) -> StreamingMethod[Any, Any, Any]:
+def _untyped(name: str) -> StreamingMethod[Any, Any, Any]:
     """The method that a bare name stands for: any JSON, either way."""
     method = copy(_ANY)
     method.name = name
@@ -106,4 +106,4 @@ def untyped(name: str) -> StreamingMethod[Any, Any, Any]:
 def method_of(given: Method[Any, Any] | str) -> Method[Any, Any]:
     if not isinstance(given, Method | str):
         raise TypeError(f"expected a Method or a method's name, and not a {type(given).__name__}")
-    return untyped(given) if isinstance(given, str) else given
+    return _untyped(given) if isinstance(given, str) else given

@@ -12,7 +12,7 @@ from . import _native, _tracing
 from ._context import Context, Once
 from ._errors import MethodError, ReceivedError, Rejection, rejection_json
 from ._exit import is_too_late
-from ._method import Method, StreamingMethod, untyped
+from ._method import Method, StreamingMethod, method_of
 from ._runtime import log
 from ._waiting import result_of
 
@@ -30,7 +30,7 @@ class Route:
         written = inspect.unwrap(handler)
         is_async_generator = inspect.isasyncgenfunction(written)
         yields = is_async_generator or inspect.isgeneratorfunction(written)
-        self.method = untyped(method) if isinstance(method, str) else method
+        self.method = method_of(method)
         if yields and is_once:
             raise TypeError("the handler of route_once cannot yield")
         if not isinstance(method, str) and yields != isinstance(method, StreamingMethod):

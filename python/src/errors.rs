@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use sqs_rpc_cli::UsageError;
+use sqs_rpc_cli::is_misuse;
 use sqs_rpc_client::{CallError, Execution, FailureKind};
 
 mod python {
@@ -54,8 +54,7 @@ pub(crate) fn setup(error: impl Into<anyhow::Error>) -> PyErr {
     use sqs_rpc_client::SetupError::*;
     let error = error.into();
     let kind = match error.downcast_ref() {
-        Some(Invalid(_)) => return invalid(error),
-        _ if error.is::<UsageError>() => return invalid(error),
+        _ if is_misuse(&error) => return invalid(error),
         Some(QueueMissing(_)) => FailureKind::QueueMissing,
         Some(Sqs { cause, .. }) if cause.may_be_missing() => FailureKind::QueueMissing,
         Some(Sqs { cause, .. }) if cause.is_transient() => FailureKind::TimedOut,

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use pyo3::prelude::*;
 use scopeguard::ScopeGuard;
 use serde::Deserialize;
+use sqs_rpc_core::protocol::REPLY_QUEUE_PREFIX;
 use sqs_rpc_server::untyped::{self, Ending, Kind};
 use sqs_rpc_server::{
     Limits, Monitor, Next, Properties, Rejection, Request, Response, ServerBuilder, from_fn,
@@ -294,7 +295,7 @@ impl Settings {
         server = server.accept_replies_to(move |to| {
             to.is_accepted_by_default()
                 || accounts.iter().any(|it| it == to.account())
-                    && to.queue_name().starts_with("rpc-reply-")
+                    && to.queue_name().starts_with(REPLY_QUEUE_PREFIX)
         });
         if self.has_middleware {
             let events = events.clone();

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::values::{AccountId, as_texts};
+use super::values::{AccountId, as_texts, its_text};
 
 const DEFAULT_MAX_RECEIVE_COUNT: u32 = 10;
 
@@ -111,7 +111,7 @@ impl DeclaredQueue {
             Err(error) if error.code() == "QueueAlreadyExists" => {
                 self.set_attributes(json!(attributes), sqs).await.context("attributes")?;
             }
-            Err(error) => bail!("{}", error.message()),
+            Err(error) => return Err(its_text(error)),
         }
         if !self.tags.is_empty() {
             let tag = json!({"QueueUrl": self.name, "Tags": as_texts(&self.tags)});
@@ -153,5 +153,5 @@ fn is_cooling_down(error: &crate::error::Error) -> bool {
 }
 
 async fn request(sqs: &BrokerTransport, action: &str, parameters: Value) -> Result<()> {
-    sqs.request(action, parameters).await.map(drop).map_err(|error| anyhow!("{}", error.message()))
+    sqs.request(action, parameters).await.map(drop).map_err(its_text)
 }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::Identity;
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::options::{Options, access_key};
 use super::text;
-use super::values::{AccountId, as_texts};
+use super::values::{AccountId, as_texts, its_text};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -75,8 +75,4 @@ impl DeclaredIdentity {
             .and_then(|json| identity.policy(&json).map_err(its_text))
             .with_context(|| format!("policy {}", file.display()))
     }
-}
-
-fn its_text(error: crate::error::Error) -> Error {
-    anyhow!("{}", error.message())
 }

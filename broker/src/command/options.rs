@@ -5,13 +5,15 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Broker, BrokerBuilder, Limits};
 use bytesize::ByteSize;
 use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, Command, Parser, Subcommand};
 use clap_complete::Shell;
 use hyper::Uri;
+
+use crate::model::account::is_account;
+use crate::{Broker, BrokerBuilder, Limits};
 
 /// Amazon SQS on your own machine.
 ///
@@ -233,8 +235,7 @@ fn origin(text: &str) -> Result<String, &'static str> {
 }
 
 pub(crate) fn account(text: &str) -> Result<u64, &'static str> {
-    let is_id = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
-    text.parse().ok().filter(|_| is_id).ok_or("expected twelve digits")
+    text.parse().ok().filter(|_| is_account(text)).ok_or("expected twelve digits")
 }
 
 fn region(text: &str) -> Result<String, &'static str> {

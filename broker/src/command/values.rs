@@ -25,6 +25,11 @@ pub(crate) fn as_texts(table: &BTreeMap<String, toml::Value>) -> BTreeMap<&str, 
     table.iter().map(|(key, value)| (key.as_str(), as_text(value))).collect()
 }
 
+/// Why the broker has refused a value, without SQS's code for that.
+pub(crate) fn its_text(error: crate::error::Error) -> anyhow::Error {
+    anyhow::anyhow!("{}", error.message())
+}
+
 fn as_text(value: &toml::Value) -> String {
     match value {
         toml::Value::String(text) => text.clone(),
